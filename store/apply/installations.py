@@ -1,0 +1,150 @@
+"""The App, and each installation's permissions and life cycle."""
+
+from store import facts, links
+from store.apply import repositories, triggers, unordered
+from store.feed import emit
+from store.queries.repositories import held_by
+from store.tables import Installation
+from store.transaction import Transaction
+from store.views import installation_view
+from store.vocabulary import EventType, InstallationStatus, Permissions, Priority
+from store.work import ask, ask_each
+
+STATUS_EVENTS: dict[InstallationStatus, EventType] = {
+    "active": "installation.unsuspended",
+    "suspended": "installation.suspended",
+    "deleted": "installation.deleted",
+}
+
+
+def app_read(tx: Transaction, fact: facts.AppRead) -> None:
+    tx.put(fact.app)
+
+
+def seen(tx: Transaction, fact: facts.InstallationSeen) -> None:
+    installation = tx.get(Installation, fact.id)
+    if installation is None or installation.permissions is None:
+        installation = _introduce(tx, installation, fact)
+    elif tx.cause.ticket is not None and _may_change(tx, installation):
+        installation.checked_at, installation.last_error = tx.now, None
+        installation.settings_url = fact.settings_url
+        _rename(tx, installation, fact.account)
+        _set_permissions(tx, installation, fact.permissions)
+        _set_status(tx, installation, fact.status)
+        tx.put(installation)
+    if installation.status == "deleted":
+        return
+    if tx.cause.ticket is None:
+        unordered.confirm(tx, installation)
+    elif installation.status == "active":
+        ask(tx, "repositories", installation)
+
+
+def permissions_accepted(tx: Transaction, fact: facts.PermissionsAccepted) -> None:
+    granted = fact.installation.permissions
+    known = tx.get(Installation, fact.installation.id)
+    is_first_news = known is None or known.permissions is None
+    seen(tx, fact.installation)
+    installation = tx.one(Installation, fact.installation.id)
+    if not _may_change(tx, installation):
+        return
+    if is_first_news:
+        _announce(tx, "installation.permissions_changed", installation, (None, granted))
+    installation.checked_at = unordered.heard_at(tx)
+    _set_permissions(tx, installation, granted)
+    tx.put(installation)
+
+
+def status_changed(tx: Transaction, fact: facts.StatusChanged) -> None:
+    installation = tx.one(Installation, fact.installation_id)
+    # Nothing comes after a deletion, so no later news can outrank it.
+    is_final = fact.status == "deleted" and installation.status != "deleted"
+    if is_final or _may_change(tx, installation):
+        _set_status(tx, installation, fact.status)
+
+
+def account_renamed(tx: Transaction, fact: facts.AccountRenamed) -> None:
+    installation = tx.get(Installation, fact.installation_id)
+    if installation and _may_change(tx, installation):
+        _rename(tx, installation, fact.account)
+        unordered.confirm(tx, installation)
+
+
+def _may_change(tx: Transaction, installation: Installation) -> bool:
+    if installation.status == "deleted":
+        return False
+    if unordered.is_outranked(tx, installation):
+        unordered.confirm(tx, installation)
+        return False
+    return True
+
+
+def _introduce(
+    tx: Transaction, placeholder: Installation | None, fact: facts.InstallationSeen
+) -> Installation:
+    installation = placeholder or Installation(
+        id=fact.id, account_id=fact.account_id, account=fact.account
+    )
+    if installation.status == "deleted":
+        return installation
+    installation.account_id, installation.account = fact.account_id, fact.account
+    installation.permissions, installation.settings_url = fact.permissions, fact.settings_url
+    installation.checked_at, installation.last_error = unordered.heard_at(tx), None
+    installation.token_epoch += 1
+    unordered.save(tx, installation)
+    if fact.status != "deleted":
+        links.bind_account(tx, installation.account, installation.account_id)
+        _announce(tx, "installation.created", installation)
+    _set_status(tx, installation, fact.status)
+    return installation
+
+
+def _rename(tx: Transaction, installation: Installation, account: str) -> None:
+    if (before := installation.account) == account:
+        return
+    installation.account = account
+    unordered.save(tx, installation)
+    links.bind_account(tx, account, installation.account_id)
+    _announce(tx, "installation.renamed", installation, (before, account))
+    for repository in held_by(tx, installation.id):
+        repositories.rename(tx, repository, f"{account}/{repository.name.partition('/')[2]}")
+
+
+def _set_permissions(tx: Transaction, installation: Installation, granted: Permissions) -> None:
+    if (before := installation.permissions) == granted:
+        return
+    installation.permissions = granted
+    installation.token_epoch += 1
+    unordered.save(tx, installation)
+    _announce(tx, "installation.permissions_changed", installation, (before, granted))
+    _reread_repositories(tx, installation)
+
+
+def _set_status(tx: Transaction, installation: Installation, status: InstallationStatus) -> None:
+    if installation.status == status:
+        return
+    installation.status = status
+    installation.token_epoch += 1
+    unordered.save(tx, installation)
+    _announce(tx, STATUS_EVENTS[status], installation)
+    if status == "active":
+        _reread_repositories(tx, installation)
+    elif status == "suspended":
+        triggers.lose_access(tx, held_by(tx, installation.id))
+    else:
+        repositories.remove(tx, held_by(tx, installation.id))
+
+
+def _reread_repositories(tx: Transaction, installation: Installation) -> None:
+    held = held_by(tx, installation.id)
+    ask_each(tx, "protection", held, Priority.SWEEP)
+    ask_each(tx, "pulls", held, Priority.SWEEP)
+
+
+def _announce(
+    tx: Transaction,
+    type: EventType,
+    installation: Installation,
+    change: tuple[object, object] | None = None,
+) -> None:
+    emit(tx, type, installation, installation_view(installation), change)

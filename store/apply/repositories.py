@@ -1,0 +1,148 @@
+"""Which installation holds each repository, and under what name."""
+
+from collections.abc import Sequence
+
+from store import facts, links
+from store.apply import protection, triggers, unordered
+from store.facts import RepositoryDetails
+from store.feed import emit
+from store.tables import Installation, Repository
+from store.transaction import Transaction
+from store.views import repository_view
+from store.vocabulary import Priority
+from store.work import ask
+
+
+def mentioned(tx: Transaction, fact: facts.RepositoryMentioned) -> None:
+    details = fact.repository
+    repository = tx.get(Repository, details.id)
+    if repository is None:
+        unordered.confirm(tx, _introduce(tx, details))
+    elif repository.installation_id is None and details.installation_id and not repository.removed:
+        held(tx, facts.RepositoryHeld(details))
+        unordered.confirm(tx, repository)
+    elif _differs(repository, details):
+        if repository.default_branch is None:
+            protection.set_default_branch(tx, repository, details.default_branch)
+        unordered.confirm(tx, repository)
+
+
+def edited(tx: Transaction, fact: facts.RepositoryEdited) -> None:
+    details = fact.repository
+    mentioned(tx, facts.RepositoryMentioned(details))
+    repository = tx.one(Repository, details.id)
+    # Under another owner, it is news from before a transfer, or from after one yet to arrive.
+    if repository.owner_id == details.owner_id and not unordered.is_outranked(tx, repository):
+        rename(tx, repository, details.name)
+        protection.set_default_branch(tx, repository, details.default_branch)
+
+
+def held(tx: Transaction, fact: facts.RepositoryHeld) -> None:
+    details = fact.repository
+    repository = tx.get(Repository, details.id)
+    if repository is None:
+        _introduce(tx, details)
+    elif not _differs(repository, details) or _is_uninstalled(tx, details):
+        return
+    elif unordered.is_outranked(tx, repository):
+        unordered.confirm(tx, repository)
+    elif repository.removed or _changes_hands(repository, details):
+        _hand_over(tx, repository, details)
+    else:
+        rename(tx, repository, details.name)
+        protection.set_default_branch(tx, repository, details.default_branch)
+
+
+def removed(tx: Transaction, fact: facts.RepositoryRemoved) -> None:
+    repository = tx.get(Repository, fact.repository_id)
+    if repository is None or repository.removed:
+        return
+    holder = repository.installation_id
+    if holder and fact.installation_id not in (None, holder):
+        return
+    if unordered.is_outranked(tx, repository):
+        unordered.confirm(tx, repository)
+    else:
+        remove(tx, [repository])
+
+
+def remove(tx: Transaction, gone: Sequence[Repository]) -> None:
+    triggers.lose_access(tx, gone)
+    for repository in gone:
+        repository.removed = True
+        unordered.save(tx, repository)
+        emit(tx, "repository.removed", repository, repository_view(repository))
+
+
+def rename(tx: Transaction, repository: Repository, name: str) -> None:
+    if (before := repository.name) == name:
+        return
+    repository.name, repository.name_key = name, name.lower()
+    unordered.save(tx, repository)
+    if not repository.removed:
+        links.bind_repository(tx, repository)
+    emit(tx, "repository.renamed", repository, repository_view(repository), (before, name))
+
+
+def _introduce(tx: Transaction, details: RepositoryDetails) -> Repository:
+    repository = Repository(
+        id=details.id,
+        node_id=details.node_id,
+        name=details.name,
+        name_key=details.name.lower(),
+        owner_id=details.owner_id,
+        installation_id=details.installation_id,
+        default_branch=details.default_branch,
+        removed=_is_uninstalled(tx, details),
+    )
+    unordered.save(tx, repository)
+    if not repository.removed:
+        _welcome(tx, repository)
+    return repository
+
+
+def _hand_over(tx: Transaction, repository: Repository, details: RepositoryDetails) -> None:
+    """The old holder's factories see it leave, and the new holder's see it arrive."""
+    if repository.installation_id and not repository.removed:
+        remove(tx, [repository])
+    repository.owner_id = details.owner_id
+    repository.installation_id = details.installation_id or repository.installation_id
+    rename(tx, repository, details.name)
+    repository.removed = False
+    unordered.save(tx, repository)
+    _welcome(tx, repository)
+    protection.set_default_branch(tx, repository, details.default_branch)
+
+
+def _welcome(tx: Transaction, repository: Repository) -> None:
+    owner = repository.name.partition("/")[0]
+    if repository.installation_id and not tx.get(Installation, repository.installation_id):
+        placeholder = Installation(
+            id=repository.installation_id, account_id=repository.owner_id, account=owner
+        )
+        tx.put(placeholder)
+        links.bind_account(tx, owner, repository.owner_id)
+        unordered.confirm(tx, placeholder)
+    links.bind_repository(tx, repository)
+    emit(tx, "repository.added", repository, repository_view(repository))
+    ask(tx, "protection", repository, Priority.SWEEP)
+    ask(tx, "pulls", repository, Priority.SWEEP)
+
+
+def _differs(repository: Repository, details: RepositoryDetails) -> bool:
+    return (
+        repository.removed
+        or repository.name != details.name
+        or details.default_branch not in (None, repository.default_branch)
+        or _changes_hands(repository, details)
+    )
+
+
+def _changes_hands(repository: Repository, details: RepositoryDetails) -> bool:
+    other_holder = details.installation_id not in (None, repository.installation_id)
+    return other_holder or details.owner_id != repository.owner_id
+
+
+def _is_uninstalled(tx: Transaction, details: RepositoryDetails) -> bool:
+    installation = tx.get(Installation, details.installation_id or 0)
+    return installation is not None and installation.status == "deleted"

@@ -1,0 +1,109 @@
+"""A backup is a SQLite database, whichever database it was taken from or goes back to."""
+
+import asyncio
+import os
+import shutil
+import sqlite3
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from store.backend import Session
+from store.database import Store, open_store
+from store.errors import Invalid, Unavailable
+from store.records import LAYOUTS, Row, table
+from store.sqlite import SqliteSession
+from store.tables import ONLY_ROW, Delivery, Factory, Installation, Key, Ledger, Repository
+from store.transaction import Reader, Transaction
+
+BATCH = 1000
+
+
+async def back_up(store: Store, file: Path) -> None:
+    """Write one moment of the store to `file`, which appears whole or not at all."""
+    with tempfile.TemporaryDirectory(dir=file.parent, prefix=".hookstate-") as folder:
+        draft = Path(folder, "backup.db")
+        async with open_store(draft):
+            pass
+        await store.scan(_copy_out, draft)
+        draft.replace(file)
+    descriptor = os.open(file.parent, os.O_RDONLY)
+    os.fsync(descriptor)
+    os.close(descriptor)
+
+
+async def restore(store: Store, file: Path, scratch: Path) -> None:
+    """Replace all stored state in one transaction. An older backup is migrated, in a copy."""
+    with tempfile.TemporaryDirectory(dir=scratch, prefix=".hookstate-") as folder:
+        copy = Path(folder, "restore.db")
+        await asyncio.to_thread(shutil.copyfile, file, copy)
+        _check(copy, shown_as=file)
+        async with open_store(copy, migrate=True):
+            pass
+        await store.write(_copy_in, copy)
+
+
+def holds_data(db: Reader) -> bool:
+    tables = [table(kind) for kind in (Delivery, Installation, Repository, Key)]
+    has_rows = any(db.rows(sa.select(*each.primary_key).limit(1)) for each in tables)
+    return has_rows or len(db.rows(sa.select(table(Factory)))) > 1
+
+
+def _check(copy: Path, shown_as: Path) -> None:
+    try:
+        with closing(sqlite3.connect(copy)) as connection:
+            is_sound = connection.execute("PRAGMA quick_check").fetchall() == [("ok",)]
+            is_ours = connection.execute("SELECT count(*) FROM ledger").fetchone() == (1,)
+    except sqlite3.DatabaseError as error:
+        raise Invalid(f"{shown_as} is not a whole hookstate backup: {error}") from error
+    if not (is_sound and is_ours):
+        raise Invalid(f"{shown_as} is damaged; use another backup")
+
+
+def _copy_out(db: Reader, draft: Path) -> None:
+    try:
+        with closing(sqlite3.connect(draft, isolation_level=None)) as connection, db.snapshot():
+            # One plain file, which opens from read-only media too.
+            connection.execute("PRAGMA journal_mode = DELETE")
+            target = SqliteSession(connection)
+            target.begin_write()
+            _replace_all(db, target)
+            target.commit()
+    except sqlite3.OperationalError as error:
+        raise Unavailable(f"cannot write the backup: {error}") from error
+
+
+def _copy_in(tx: Transaction, copy: Path) -> None:
+    newest = tx.ledger
+    with closing(sqlite3.connect(copy)) as connection:
+        source = Reader(SqliteSession(connection))
+        _replace_all(source, tx.session)
+        tx.ledger = source.one(Ledger, ONLY_ROW)
+    # Cursors may have been handed out after the backup was taken. Feed positions grow slower
+    # than a microsecond clock, so skipping ahead to it means that none is ever used again.
+    resumed = max(time.time_ns() // 1000, newest.last_event + 1, tx.ledger.last_event + 1)
+    tx.ledger.skipped = [*tx.ledger.skipped, (tx.ledger.last_event, resumed)]
+    tx.ledger.last_event = resumed
+    tx.ledger.serial = max(tx.ledger.serial, newest.serial)
+
+
+def _replace_all(source: Reader, target: Session) -> None:
+    for layout in LAYOUTS.values():
+        Reader(target).rows(sa.delete(layout.table))
+        for rows in _batches(source, layout.table):
+            target.insert(layout.table, rows)
+
+
+def _batches(db: Reader, of: sa.Table) -> Iterator[list[Row]]:
+    key = list(of.primary_key)
+    first = sa.select(of).order_by(*key).limit(BATCH)
+    rows = db.rows(first)
+    while rows:
+        yield rows
+        last = dict(zip(of.columns.keys(), rows[-1], strict=True))
+        values = (sa.literal(last[column.name], column.type) for column in key)
+        rows = db.rows(first.where(sa.tuple_(*key) > sa.tuple_(*values)))

@@ -1,0 +1,117 @@
+"""The store's front door: run a function against the database, off the event loop."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from itertools import cycle
+from pathlib import Path
+from typing import Concatenate, ParamSpec, TypeVar
+
+from store import schema
+from store.backend import Backend, Lane, Session
+from store.errors import Invalid, Unavailable
+from store.sqlite import Sqlite
+from store.transaction import Reader, Transaction
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+# Behind a stuck database, a request gives up rather than wait out each one ahead of it.
+QUEUE_WAIT_SECONDS = 3
+
+
+class Store:
+    def __init__(self, backend: Backend, writer: Lane, scanner: Lane, readers: list[Lane]) -> None:
+        self.backend = backend
+        self.write_error: str | None = None
+        self._writer = writer
+        self._scanner = scanner
+        self._readers = cycle(readers)
+        self._listeners: list[asyncio.Event] = []
+
+    async def read(
+        self, query: Callable[Concatenate[Reader, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """For lookups and single pages."""
+        return await _in_turn(next(self._readers), lambda s: query(Reader(s), *args, **kwargs))
+
+    async def scan(
+        self, query: Callable[Concatenate[Reader, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """For long reads, on a connection of their own so that gateways do not wait for them."""
+        return await self._scanner.call(lambda session: query(Reader(session), *args, **kwargs))
+
+    async def write(
+        self, change: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Run `change` under the write lock. On return, all of it is on disk, or none."""
+
+        def transact(session: Session) -> T:
+            try:
+                session.begin_write()
+                transaction = Transaction(session)
+                result = change(transaction, *args, **kwargs)
+                transaction.commit()
+            except BaseException:
+                session.rollback()
+                raise
+            return result
+
+        try:
+            result = await _in_turn(self._writer, transact)
+        except Unavailable as error:
+            self.write_error = str(error)
+            raise
+        self.write_error = None
+        self._announce()
+        return result
+
+    def on_commit(self) -> asyncio.Event:
+        """An event that each commit sets: this process's always, others' while `watch` runs."""
+        self._listeners.append(asyncio.Event())
+        return self._listeners[-1]
+
+    async def watch(self) -> None:
+        await self.backend.watch(self._announce)
+
+    def _announce(self) -> None:
+        for listener in self._listeners:
+            listener.set()
+
+
+async def _in_turn(lane: Lane, function: Callable[[Session], T]) -> T:
+    deadline = time.monotonic() + QUEUE_WAIT_SECONDS
+
+    def unless_late(session: Session) -> T:
+        if time.monotonic() > deadline:
+            raise Unavailable("the database is not keeping up")
+        return function(session)
+
+    return await lane.call(unless_late)
+
+
+@asynccontextmanager
+async def open_store(location: Path | str, *, migrate: bool = False) -> AsyncIterator[Store]:
+    """Open a SQLite file or a PostgreSQL URL, creating the tables if there are none."""
+    backend = _backend(location)
+    async with AsyncExitStack() as stack:
+        lanes = []
+        for _ in range(2 + backend.quick_readers):
+            lanes.append(await backend.open_lane())
+            stack.push_async_callback(lanes[-1].close)
+        writer, scanner, *readers = lanes
+        await schema.prepare(backend, await writer.call(backend.schema_revision), migrate=migrate)
+        yield Store(backend, writer, scanner, readers)
+
+
+def _backend(location: Path | str) -> Backend:
+    if isinstance(location, Path):
+        return Sqlite(location)
+    try:
+        from store.postgres import Postgres
+    except ModuleNotFoundError as error:
+        raise Invalid(
+            'PostgreSQL needs its driver: run pip install ".[postgres]" in the hookstate folder'
+        ) from error
+    return Postgres(location)

@@ -1,0 +1,100 @@
+"""How the service itself is doing: jobs, runs, the queue and the deliveries."""
+
+import time
+
+import sqlalchemy as sa
+from msgspec import Struct
+
+from store import scope
+from store.errors import NotFound
+from store.records import table
+from store.sql import param
+from store.tables import ONLY_ROW, Delivery, Job, Quota, Run, Trigger, Watermark, Work
+from store.transaction import Reader
+from store.vocabulary import JOB_NAMES, JobName, WorkKind
+
+HOUR = 3600
+
+_deliveries, _jobs, _quotas = table(Delivery), table(Job), table(Quota)
+_runs, _triggers, _work = table(Run), table(Trigger), table(Work)
+
+_JOBS = sa.select(_jobs)
+_FAILING_WORK = sa.select(sa.func.count()).where(_work.c.last_error.is_not(None))
+_DELIVERIES_BETWEEN = sa.select(sa.func.count()).where(
+    _deliveries.c.received_at >= param("start"), _deliveries.c.received_at < param("end")
+)
+
+
+class Progress(Struct):
+    jobs: dict[JobName, Job]
+    failing_work: int
+    watermark: Watermark | None
+
+
+class QueueDepth(Struct):
+    kind: WorkKind
+    total: int
+    due: int
+    failing: int
+
+
+class Totals(Struct):
+    live_triggers: int
+    failed_deliveries: int
+    last_delivery_at: float | None
+
+
+def progress(db: Reader) -> Progress:
+    stored = {job.name: job for job in db.records(Job, _JOBS)}
+    jobs = {name: stored.get(name) or Job(name=name) for name in JOB_NAMES}
+    return Progress(jobs, db.column(_FAILING_WORK)[0], db.get(Watermark, ONLY_ROW))
+
+
+def queue_depths(db: Reader) -> list[QueueDepth]:
+    count = sa.func.count
+    due, failing = count().filter(_work.c.due_at <= time.time()), count(_work.c.last_error)
+    statement = sa.select(_work.c.kind, count(), due, failing).group_by(_work.c.kind)
+    return [QueueDepth(*row) for row in db.rows(statement.order_by(_work.c.kind))]
+
+
+def has_work_within(db: Reader, seconds: float) -> bool:
+    """Whether any work is in hand or soon due. Retries of failed reads do not count."""
+    is_near = _work.c.lease.is_not(None) | (_work.c.due_at <= time.time() + seconds)
+    return bool(db.rows(sa.select(_work.c.kind).where(is_near, _work.c.failures == 0).limit(1)))
+
+
+def quotas(db: Reader) -> list[Quota]:
+    return db.records(Quota, sa.select(_quotas).order_by(*_quotas.primary_key))
+
+
+def totals(db: Reader) -> Totals:
+    count = sa.select(sa.func.count())
+    parts = (
+        count.where(_triggers.c.ended_at.is_(None)),
+        count.where(_deliveries.c.error.is_not(None)),
+        sa.select(sa.func.max(_deliveries.c.received_at)),
+    )
+    return Totals(*db.rows(sa.select(*(part.scalar_subquery() for part in parts)))[0])
+
+
+def deliveries_by_hour(db: Reader, hours: int = 24) -> dict[float, int]:
+    """From the start of each hour, oldest first, to the number received in it."""
+    this_hour = time.time() // HOUR * HOUR
+    starts = (this_hour - ago * HOUR for ago in reversed(range(hours)))
+    return {at: db.column(_DELIVERIES_BETWEEN, start=at, end=at + HOUR)[0] for at in starts}
+
+
+def find_run(db: Reader, factory: str, run_id: str) -> Run:
+    statement = sa.select(_runs).where(scope.runs(scope.sees_all(factory)))
+    run = db.first(Run, statement.where(_runs.c.id == run_id.lower()), factory=factory)
+    if run is None:
+        raise NotFound(f"no reconcile run has the id {run_id}")
+    return run
+
+
+def runs(db: Reader, factory: str, before: int | None, limit: int) -> list[Run]:
+    """Newest first."""
+    statement = sa.select(_runs).where(scope.runs(scope.sees_all(factory)))
+    if before is not None:
+        statement = statement.where(_runs.c.serial < before)
+    return db.records(Run, statement.order_by(_runs.c.serial.desc()).limit(limit), factory=factory)

@@ -1,0 +1,93 @@
+"""Pull requests and their head moves."""
+
+from functools import cache
+
+import sqlalchemy as sa
+
+from store import scope
+from store.errors import NotFound
+from store.order import in_sequence
+from store.queries import repositories
+from store.records import LAYOUTS, table
+from store.sql import Statement, among, as_list, param
+from store.tables import BaseBranch, HeadMove, Pull, Repository
+from store.transaction import Reader
+from store.views import PullView, pull_view
+
+_branches, _moves = table(BaseBranch), table(HeadMove)
+_pulls, _repositories = table(Pull), table(Repository)
+
+_is_open = _pulls.c.state == "open"
+_in_repositories = among(_pulls.c.repository_id, param("ids"))
+_OPEN = sa.select(_pulls).where(_in_repositories, _is_open)
+_OPEN_PAGE = (
+    sa.select(_pulls)
+    .where(_pulls.c.repository_id == param("id"), _is_open, _pulls.c.number > param("after"))
+    .order_by(_pulls.c.number)
+    .limit(param("limit"))
+)
+_base_was_pushed = sa.exists().where(
+    _branches.c.repository_id == _pulls.c.repository_id,
+    _branches.c.name == _pulls.c.base_ref,
+    _branches.c.revision > _pulls.c.base_revision,
+)
+_DUE = sa.union(
+    sa.select(_pulls).where(_in_repositories, _pulls.c.check_due_at <= param("until")),
+    _OPEN.where(_base_was_pushed),
+)
+_NEXT_DUE = sa.select(sa.func.min(_pulls.c.check_due_at)).where(
+    _pulls.c.repository_id == param("id"), _pulls.c.check_due_at.is_not(None)
+)
+_BRANCHES = sa.select(_branches).where(among(_branches.c.repository_id, param("ids")))
+_MOVES = (
+    sa.select(_moves)
+    .where(_moves.c.repository_id == param("id"), _moves.c.number == param("number"))
+    .order_by(_moves.c.at)
+)
+
+
+def find(db: Reader, factory: str, name: str, number: int) -> tuple[Pull, str]:
+    """The pull request, and its repository's name as GitHub spells it."""
+    statement = _by_number(scope.sees_all(factory))
+    for spelling, *row in db.rows(statement, factory=factory, name=name.lower(), number=number):
+        return LAYOUTS[Pull].from_row(row), spelling
+    raise NotFound(f"no pull request {name}#{number} is known")
+
+
+def open_page(db: Reader, factory: str, name: str, after: int, limit: int) -> list[PullView]:
+    repository = repositories.find(db, factory, name)
+    pulls = db.records(Pull, _OPEN_PAGE, id=repository.id, after=after, limit=limit)
+    return [pull_view(pull, repository.name) for pull in pulls]
+
+
+def head_moves(db: Reader, factory: str, name: str, number: int) -> list[HeadMove]:
+    pull, _ = find(db, factory, name, number)
+    return in_sequence(db.records(HeadMove, _MOVES, id=pull.repository_id, number=number))
+
+
+def still_open(db: Reader, repository_ids: list[int]) -> list[Pull]:
+    return db.records(Pull, _OPEN, ids=as_list(repository_ids))
+
+
+def due_for_check(db: Reader, repository_ids: list[int], until: float) -> list[Pull]:
+    return db.records(Pull, _DUE, ids=as_list(repository_ids), until=until)
+
+
+def next_check_due(db: Reader, repository_id: int) -> float | None:
+    due_at: float | None = db.column(_NEXT_DUE, id=repository_id)[0]
+    return due_at
+
+
+def base_branches(db: Reader, repository_ids: list[int]) -> dict[tuple[int, str], BaseBranch]:
+    branches = db.records(BaseBranch, _BRANCHES, ids=as_list(repository_ids))
+    return {(branch.repository_id, branch.name): branch for branch in branches}
+
+
+@cache
+def _by_number(everything: bool) -> Statement:
+    return (
+        sa.select(_repositories.c.name, _pulls)
+        .join(_pulls, _pulls.c.repository_id == _repositories.c.id)
+        .where(repositories.IS_NAMED, scope.one_repository(everything))
+        .where(_pulls.c.number == param("number"))
+    )

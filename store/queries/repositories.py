@@ -1,0 +1,105 @@
+"""Repositories and the installations that hold them."""
+
+from functools import cache
+
+import sqlalchemy as sa
+
+from store import scope
+from store.errors import NotFound
+from store.records import table
+from store.sql import Condition, Statement, among, param
+from store.tables import App, Installation, Protection, Repository, RulesetUse
+from store.transaction import Reader
+
+_installations, _repositories, _uses = table(Installation), table(Repository), table(RulesetUse)
+_protections = table(Protection)
+
+# A name can outlive its holder in the store: the one in use wins, then the latest to change.
+_candidate = _repositories.alias("candidate")
+IS_NAMED: Condition = _repositories.c.id == (
+    sa.select(_candidate.c.id)
+    .where(_candidate.c.name_key == param("name"))
+    .order_by(_candidate.c.removed, _candidate.c.revision.desc())
+    .limit(1)
+    .scalar_subquery()
+)
+_HELD = (
+    sa.select(_repositories)
+    .where(_repositories.c.installation_id == param("id"), sa.not_(_repositories.c.removed))
+    .order_by(_repositories.c.id)
+)
+_APP = sa.select(table(App))
+
+
+def app(db: Reader) -> App | None:
+    return db.first(App, _APP)
+
+
+def named(db: Reader, name: str) -> Repository | None:
+    return db.first(Repository, _by_name(True), name=name.lower())
+
+
+def find(db: Reader, factory: str, name: str) -> Repository:
+    statement = _by_name(scope.sees_all(factory))
+    repository = db.first(Repository, statement, factory=factory, name=name.lower())
+    if repository is None:
+        raise unknown(name)
+    return repository
+
+
+def unknown(name: str) -> NotFound:
+    return NotFound(f"no repository named {name} is known")
+
+
+def held_by(db: Reader, installation_id: int) -> list[Repository]:
+    return db.records(Repository, _HELD, id=installation_id)
+
+
+def covered(db: Reader, factory: str, installation_id: int | None = None) -> list[Repository]:
+    statement = sa.select(_repositories).where(
+        scope.repositories(scope.sees_all(factory)), sa.not_(_repositories.c.removed)
+    )
+    if installation_id is not None:
+        statement = statement.where(_repositories.c.installation_id == installation_id)
+    return db.records(Repository, statement, factory=factory)
+
+
+def is_readable(db: Reader, repository: Repository) -> bool:
+    installation = db.get(Installation, repository.installation_id or 0)
+    return not repository.removed and installation is not None and installation.status == "active"
+
+
+def installations(
+    db: Reader, factory: str, after: int = 0, limit: int | None = None
+) -> list[Installation]:
+    statement = (
+        sa.select(_installations)
+        .where(scope.installations(scope.sees_all(factory)), _installations.c.id > after)
+        .order_by(_installations.c.id)
+        .limit(limit)
+    )
+    return db.records(Installation, statement, factory=factory)
+
+
+def find_installation(db: Reader, factory: str, installation_id: int) -> Installation:
+    for installation in installations(db, factory, after=installation_id - 1, limit=1):
+        if installation.id == installation_id:
+            return installation
+    raise NotFound(f"no installation with the id {installation_id} is known")
+
+
+def protections(db: Reader, ids: list[int]) -> dict[int, Protection]:
+    statement = sa.select(_protections).where(among(_protections.c.repository_id, ids))
+    return {each.repository_id: each for each in db.records(Protection, statement)}
+
+
+def ruleset_ids(db: Reader, ids: list[int]) -> dict[int, set[int]]:
+    found: dict[int, set[int]] = {each: set() for each in ids}
+    for use in db.records(RulesetUse, sa.select(_uses).where(among(_uses.c.repository_id, ids))):
+        found[use.repository_id].add(use.ruleset_id)
+    return found
+
+
+@cache
+def _by_name(everything: bool) -> Statement:
+    return sa.select(_repositories).where(IS_NAMED, scope.one_repository(everything))

@@ -1,0 +1,70 @@
+"""Forgetting history. Current state and live triggers are never pruned."""
+
+from itertools import takewhile
+from typing import Any
+
+import sqlalchemy as sa
+from sqlmodel import SQLModel
+
+from store.database import Store
+from store.records import table
+from store.sql import Condition
+from store.tables import Delivery, Event, HeadMove, Pull, Run, Trigger
+from store.transaction import Reader, Transaction
+
+# Small enough that a delivery waiting for the write lock hardly notices.
+BATCH = 500
+
+_deliveries, _events, _moves = table(Delivery), table(Event), table(HeadMove)
+_pulls, _runs, _triggers = table(Pull), table(Run), table(Trigger)
+
+
+async def prune(store: Store, cutoff: float) -> int:
+    """Delete what ended before `cutoff`. Returns the number of rows."""
+    pull_is_long_closed = sa.exists().where(
+        _pulls.c.repository_id == _moves.c.repository_id,
+        _pulls.c.number == _moves.c.number,
+        _pulls.c.state != "open",
+        _pulls.c.updated_at < cutoff,
+    )
+    expired: dict[type[SQLModel], tuple[Condition, list[sa.Column[Any]]]] = {
+        Delivery: (_deliveries.c.received_at < cutoff, [_deliveries.c.received_at]),
+        Run: (_runs.c.finished_at < cutoff, [_runs.c.serial]),
+        Trigger: (_triggers.c.ended_at < cutoff, [_triggers.c.serial]),
+        HeadMove: (pull_is_long_closed, [_moves.c.repository_id, _moves.c.number]),
+    }
+    pruned = 0
+    for kind, (condition, order) in expired.items():
+        # The search goes on from where it got to, and outside the write lock.
+        position: list[Any] = []
+        while found := await store.scan(_find, kind, condition, order, position):
+            position = list(found[-1][: len(order)])
+            keys = [row[len(order) :] for row in found]
+            await store.write(Transaction.delete_keys, kind, keys)
+            pruned += len(found)
+    while count := await store.write(_prune_events, cutoff):
+        pruned += count
+    return pruned
+
+
+def _find(
+    db: Reader,
+    kind: type[SQLModel],
+    condition: Condition,
+    order: list[sa.Column[Any]],
+    position: list[Any],
+) -> list[Any]:
+    statement = sa.select(*order, *table(kind).primary_key).where(condition)
+    if position:
+        statement = statement.where(sa.tuple_(*order) >= sa.tuple_(*position))
+    return db.rows(statement.order_by(*order).limit(BATCH))
+
+
+def _prune_events(tx: Transaction, cutoff: float) -> int:
+    """Only from the front, so that the feed never has a hole that a cursor could miss."""
+    oldest = tx.rows(sa.select(_events.c.id, _events.c.at).order_by(_events.c.id).limit(BATCH))
+    expired = [(event_id,) for event_id, _ in takewhile(lambda row: row[1] < cutoff, oldest)]
+    if expired:
+        tx.delete_keys(Event, expired)
+        tx.ledger.pruned_through = expired[-1][0]
+    return len(expired)

@@ -1,0 +1,61 @@
+"""Statements, compiled once for each database."""
+
+from collections.abc import Iterable
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import msgspec
+import sqlalchemy as sa
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
+
+Statement = sa.ClauseElement
+Condition = sa.ColumnElement[bool]
+Compiled = tuple[str, dict[str, Any]]
+
+_compiled: WeakKeyDictionary[Statement, dict[str, Compiled]] = WeakKeyDictionary()
+
+
+def compiled(statement: Statement, dialect: sa.Dialect) -> Compiled:
+    """The text and its default parameters. Keep a hot statement alive to compile it only once."""
+    by_dialect = _compiled.get(statement)
+    if by_dialect is None:
+        by_dialect = _compiled[statement] = {}
+    if dialect.name not in by_dialect:
+        result = statement.compile(dialect=dialect)
+        by_dialect[dialect.name] = str(result), dict(result.params or {})
+    return by_dialect[dialect.name]
+
+
+def param(name: str) -> sa.BindParameter[Any]:
+    return sa.bindparam(name)
+
+
+class _Among(FunctionElement[bool]):
+    inherit_cache = True
+
+
+def among(
+    column: sa.ColumnElement[Any], values: Iterable[Any] | sa.BindParameter[Any]
+) -> Condition:
+    """`column IN values`, sent as one parameter so that any number of values fits."""
+    return _Among(column, values if isinstance(values, sa.BindParameter) else as_list(values))
+
+
+def as_list(values: Iterable[Any]) -> str:
+    """The value for a parameter of `among`."""
+    return msgspec.json.encode(list(values)).decode()
+
+
+@compiles(_Among, "sqlite")
+def _among_on_sqlite(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
+    column, values = (compiler.process(clause, **options) for clause in element.clauses)
+    return f"({column} IN (SELECT value FROM json_each({values})))"
+
+
+@compiles(_Among, "postgresql")
+def _among_on_postgres(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
+    column, values = (compiler.process(clause, **options) for clause in element.clauses)
+    kind = element.clauses.clauses[0].type.compile(compiler.dialect)
+    return f"({column} = ANY(ARRAY(SELECT json_array_elements_text({values}::json))::{kind}[]))"
