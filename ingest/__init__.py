@@ -1,0 +1,1 @@
+"""The webhook receiver: from signed bytes to typed facts on disk. It never calls GitHub."""

@@ -1,0 +1,63 @@
+"""An installation's life cycle, its permissions and its list of repositories."""
+
+import msgspec
+
+from ingest.events.payload import Payload
+from ingest.shapes import Account, Installation, ListedRepository, Ref
+from store.facts import (
+    AccountRenamed,
+    Fact,
+    InstallationSeen,
+    LookAgain,
+    PermissionsAccepted,
+    RepositoryHeld,
+    RepositoryRemoved,
+    StatusChanged,
+)
+from store.vocabulary import InstallationStatus
+
+STATUS_AFTER: dict[str | None, InstallationStatus] = {
+    "suspend": "suspended",
+    "unsuspend": "active",
+    "deleted": "deleted",
+}
+
+
+class InstallationEvent(Payload, kw_only=True):
+    installation: Installation
+    repositories: list[ListedRepository] | None = None
+
+    def facts(self) -> list[Fact]:
+        seen = self.installation.fact()
+        if self.action == "new_permissions_accepted":
+            return [PermissionsAccepted(seen)]
+        if status := STATUS_AFTER.get(self.action):
+            return [msgspec.structs.replace(seen, status=status), StatusChanged(seen.id, status)]
+        return [seen, *_held(seen, self.repositories if self.action == "created" else None)]
+
+
+class RepositoriesEvent(Payload, kw_only=True):
+    installation: Installation
+    repositories_added: list[ListedRepository] | None = None
+    repositories_removed: list[Ref] | None = None
+
+    def facts(self) -> list[Fact]:
+        seen = self.installation.fact()
+        removed = [RepositoryRemoved(each.id, seen.id) for each in self.repositories_removed or ()]
+        # Only the listing tells what a switch from "all" to "selected" has removed.
+        listing = LookAgain("repositories", seen.id)
+        return [seen, *_held(seen, self.repositories_added), *removed, listing]
+
+
+class TargetEvent(Payload, kw_only=True):
+    account: Account
+
+    def facts(self) -> list[Fact]:
+        login = self.account.login or self.account.slug
+        if self.action == "renamed" and self.installation and login:
+            return [AccountRenamed(self.installation.id, login)]
+        return []
+
+
+def _held(by: InstallationSeen, repositories: list[ListedRepository] | None) -> list[Fact]:
+    return [RepositoryHeld(each.details(by.account_id, by.id)) for each in repositories or ()]

@@ -1,0 +1,27 @@
+"""What all payloads have in common."""
+
+from msgspec import Struct
+
+from ingest.shapes import Id, Ref, Repository, Text
+from store.facts import Fact, RepositoryMentioned
+
+
+class Payload(Struct, kw_only=True):
+    action: Text | None = None
+    installation: Ref | None = None
+    repository: Ref | None = None
+    number: Id | None = None
+
+    @property
+    def installation_id(self) -> int | None:
+        return self.installation.id if self.installation else None
+
+    def facts(self) -> list[Fact]:
+        return []
+
+
+class RepositoryPayload(Payload, kw_only=True):
+    repository: Repository
+
+    def mention(self) -> Fact:
+        return RepositoryMentioned(self.repository.details(self.installation_id))

@@ -1,0 +1,20 @@
+"""A repository's life cycle."""
+
+from ingest.events.payload import RepositoryPayload
+from store.facts import Fact, LookAgain, RepositoryEdited, RepositoryHeld, RepositoryRemoved
+
+
+class RepositoryEvent(RepositoryPayload):
+    def facts(self) -> list[Fact]:
+        details = self.repository.details(self.installation_id)
+        confirm = LookAgain("repository", details.id)
+        match self.action:
+            case "created" | "transferred":
+                return [RepositoryHeld(details), confirm]
+            case "renamed" | "edited":
+                return [RepositoryEdited(details), confirm]
+            case "deleted":
+                return [RepositoryRemoved(details.id, self.installation_id), confirm]
+            case _:
+                # Going private or public changes which rules the plan enforces.
+                return [self.mention(), LookAgain("protection", details.id)]

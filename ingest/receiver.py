@@ -1,0 +1,123 @@
+"""POST /webhooks/github. A 2xx means that the delivery is on disk and visible."""
+
+import binascii
+import re
+from collections.abc import Sequence
+from typing import cast
+
+import msgspec
+import structlog
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+from gidgethub import ValidationFailure
+from gidgethub.sansio import validate_event
+from prometheus_client import Counter
+
+from ingest.interpret import Malformed, interpret
+from ingest.recorder import Recorder
+from ingest.uploads import MIB, TooLarge, Uploads
+from store.database import Store
+from store.errors import Unavailable
+
+QUEUED_BYTES = 32 * MIB
+
+_SIGNATURE = re.compile(r"sha256=[0-9a-f]{64}")
+_TOKEN = re.compile(r"[\w.:-]{1,128}", re.ASCII)
+_FORM_TO_QUOTED_PRINTABLE = bytes.maketrans(b"+%", b" =")
+_ANSWERS = Counter("hookstate_deliveries", "Webhook requests, by the status answered.", ["status"])
+_ACCEPTED = _ANSWERS.labels(202)
+
+log = structlog.get_logger()
+
+
+class Refusal(Exception):
+    def __init__(self, status: int, code: str, message: str) -> None:
+        self.status, self.code, self.message = status, code, message
+
+
+class Receiver:
+    def __init__(self, store: Store, secrets: Sequence[str]) -> None:
+        if not secrets or not all(secrets):
+            raise ValueError("the webhook secret may not be empty")
+        self._secrets = secrets
+        self._recorder = Recorder(store)
+        self._uploads = Uploads()
+        self._queued_bytes = 0
+
+    async def handle(self, request: web.BaseRequest) -> web.Response:
+        try:
+            was_new = await self._take(request)
+        except Refusal as refusal:
+            guid = request.headers.get("X-GitHub-Delivery", "")[:64]
+            log.warning("delivery refused", delivery=guid, error=refusal.message)
+            _ANSWERS.labels(refusal.status).inc()
+            error = {"error": {"code": refusal.code, "message": refusal.message}}
+            return _json(refusal.status, msgspec.json.encode(error))
+        if was_new:
+            _ACCEPTED.inc()
+            return _json(202, b'{"data":{"status":"accepted"}}')
+        _ANSWERS.labels(200).inc()
+        return _json(200, b'{"data":{"status":"already_recorded"}}')
+
+    async def _take(self, request: web.BaseRequest) -> bool:
+        body = await self._signed_body(request)
+        guid, event = _header(request, "X-GitHub-Delivery"), _header(request, "X-GitHub-Event")
+        size = len(body)
+        if self._queued_bytes + size > QUEUED_BYTES:
+            raise Refusal(503, "store_unavailable", "too many deliveries are waiting for the disk")
+        self._queued_bytes += size
+        try:
+            if request.headers.get("Content-Type", "").lower().startswith("application/x-www-form"):
+                body = _payload_field(body)
+            received = interpret(guid, event, body)
+            del body
+            return await self._recorder.record(received)
+        except Malformed as error:
+            raise Refusal(400, "bad_request", str(error)) from None
+        except Unavailable as error:
+            raise Refusal(503, "store_unavailable", str(error)) from None
+        finally:
+            self._queued_bytes -= size
+
+    async def _signed_body(self, request: web.BaseRequest) -> bytes:
+        # gidgethub would also take SHA-1, and raises TypeError on text that is not ASCII.
+        signature = request.headers.get("X-Hub-Signature-256", "")
+        if not _SIGNATURE.fullmatch(signature):
+            raise Refusal(401, "unauthorized", "X-Hub-Signature-256 is missing or malformed")
+        if request.headers.get("Content-Encoding", "identity").lower() != "identity":
+            raise Refusal(400, "bad_request", "compressed bodies are not accepted")
+        try:
+            body = cast(bytes, await self._uploads.read(request))
+        except TooLarge:
+            raise Refusal(413, "payload_too_large", "the body is over 25 MiB") from None
+        except TimeoutError:
+            raise Refusal(503, "store_unavailable", "the body did not arrive in time") from None
+        except (ConnectionError, HttpProcessingError, web.RequestPayloadError):
+            raise Refusal(400, "bad_request", "the body was cut short") from None
+        for secret in self._secrets:
+            try:
+                validate_event(body, signature=signature, secret=secret)
+            except ValidationFailure:
+                continue
+            return body
+        raise Refusal(401, "unauthorized", "the signature does not match the webhook secret")
+
+
+def _header(request: web.BaseRequest, name: str) -> str:
+    value = request.headers.get(name, "")
+    if not _TOKEN.fullmatch(value):
+        raise Refusal(400, "bad_request", f"the {name} header is missing or malformed")
+    return value
+
+
+def _payload_field(form: bytes) -> bytes:
+    field = re.search(rb"(?:^|&)payload=([^&]*)", form)
+    if field is None:
+        raise Malformed("the form has no payload field; send JSON as application/json")
+    # urllib builds an object for each escape, gigabytes for the largest body. Quoted-printable
+    # is the same encoding with another escape character, and its decoder works in one pass.
+    return binascii.a2b_qp(field[1].replace(b"=", b"%3D").translate(_FORM_TO_QUOTED_PRINTABLE))
+
+
+def _json(status: int, body: bytes) -> web.Response:
+    return web.Response(status=status, body=body, content_type="application/json")

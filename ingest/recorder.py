@@ -1,0 +1,93 @@
+"""Group commit: deliveries that arrive while the disk syncs share the next sync."""
+
+import asyncio
+from collections.abc import Sequence
+
+import structlog
+
+from ingest.interpret import failed, interpret
+from store import deliveries, payloads
+from store.database import Store
+from store.deliveries import Received
+from store.errors import Unavailable
+from store.tables import Delivery
+
+LARGEST_GROUP = 256
+
+log = structlog.get_logger()
+
+
+class Recorder:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._waiting: list[tuple[Received, asyncio.Future[bool]]] = []
+        self._committer: asyncio.Task[None] | None = None
+
+    def record(self, received: Received) -> asyncio.Future[bool]:
+        """Resolves once the delivery is on disk, to whether it was new."""
+        outcome = asyncio.get_running_loop().create_future()
+        self._waiting.append((received, outcome))
+        if self._committer is None:
+            self._committer = asyncio.create_task(self._commit_waiting())
+        return outcome
+
+    async def _commit_waiting(self) -> None:
+        while self._waiting:
+            group = self._waiting[:LARGEST_GROUP]
+            del self._waiting[:LARGEST_GROUP]
+            try:
+                were_new = await record_group(self._store, [received for received, _ in group])
+            except Exception as error:
+                # Those behind would only wait as long again for the same answer.
+                refused, self._waiting = group + self._waiting, []
+                for _, outcome in refused:
+                    if not outcome.done():
+                        outcome.set_exception(Unavailable(str(error)))
+            else:
+                for (_, outcome), was_new in zip(group, were_new, strict=True):
+                    if not outcome.done():
+                        outcome.set_result(was_new)
+        self._committer = None
+
+
+async def record_group(store: Store, group: Sequence[Received]) -> list[bool]:
+    """Record in order. A delivery that cannot be applied fails alone."""
+    try:
+        were_new = await store.write(deliveries.record, group)
+    except Unavailable:
+        raise
+    except Exception as error:
+        if len(group) > 1:
+            half = len(group) // 2
+            return await record_group(store, group[:half]) + await record_group(store, group[half:])
+        log.exception("delivery could not be applied", delivery=group[0].delivery.id)
+        were_new = await store.write(deliveries.record, [failed(group[0].delivery, error)])
+    for received, was_new in zip(group, were_new, strict=True):
+        if was_new:
+            _log(received)
+    return were_new
+
+
+async def replay(store: Store, delivery_id: str) -> Delivery:
+    stored = await store.read(deliveries.find, delivery_id)
+    again = interpret(stored.id, stored.event, payloads.unpack(stored.payload), stored.route)
+    again.delivery.received_at = stored.received_at
+    try:
+        await store.write(deliveries.replay, again)
+    except Unavailable:
+        raise
+    except Exception as error:
+        await store.write(deliveries.replay, failed(again.delivery, error))
+    return again.delivery
+
+
+def _log(received: Received) -> None:
+    delivery = received.delivery
+    (log.warning if delivery.error else log.info)(
+        f"delivery {delivery.status}",
+        delivery=delivery.id,
+        kind=f"{delivery.event}.{delivery.action}" if delivery.action else delivery.event,
+        installation=delivery.installation_id,
+        repository=delivery.repository_id,
+        **({"error": delivery.error} if delivery.error else {}),
+    )

@@ -1,0 +1,78 @@
+"""The few fields we use of GitHub's objects, as they appear in payloads and REST answers.
+
+msgspec skips every other field without building it, which is most of a payload.
+"""
+
+from datetime import datetime
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from store.facts import InstallationSeen, RepositoryDetails
+
+Id = Annotated[int, Meta(ge=1, le=2**63 - 1)]
+# PostgreSQL stores no NUL, and indexes no long text. GitHub's own limits are tighter.
+Text = Annotated[str, Meta(max_length=512, pattern="^[^\x00]*$")]
+Time = Annotated[datetime, Meta(tz=True)]
+
+
+def seconds(time: datetime) -> float:
+    """Whole seconds, because only some of GitHub's answers carry fractions."""
+    if not 1970 <= time.year < 9999:
+        raise ValueError(f"{time} is not a plausible time")
+    return time.timestamp() // 1
+
+
+class Ref(Struct):
+    id: Id
+
+
+class Account(Ref):
+    login: Text = ""
+    # An enterprise has this in place of a login.
+    slug: Text = ""
+
+
+class ListedRepository(Ref):
+    node_id: Text
+    full_name: Text
+
+    def details(self, owner_id: int, installation_id: int | None) -> RepositoryDetails:
+        return RepositoryDetails(
+            self.id, self.node_id, self.full_name, owner_id, installation_id, None
+        )
+
+
+class Repository(Ref):
+    node_id: Text
+    full_name: Text
+    owner: Ref
+    default_branch: Text | None = None
+
+    def details(self, installation_id: int | None) -> RepositoryDetails:
+        return RepositoryDetails(
+            self.id,
+            self.node_id,
+            self.full_name,
+            self.owner.id,
+            installation_id,
+            self.default_branch,
+        )
+
+
+class Installation(Ref):
+    permissions: dict[Text, Text]
+    account: Account | None = None
+    target_id: Id | None = None
+    html_url: Text | None = None
+    suspended_at: str | int | None = None
+
+    def fact(self) -> InstallationSeen:
+        return InstallationSeen(
+            id=self.id,
+            account_id=self.account.id if self.account else self.target_id or 0,
+            account=(self.account.login or self.account.slug) if self.account else "",
+            status="suspended" if self.suspended_at else "active",
+            permissions=self.permissions,
+            settings_url=self.html_url,
+        )
