@@ -1,0 +1,1 @@
+"""Rereading GitHub into stored state: the client, the jobs, the verdicts and the schedule."""

@@ -1,0 +1,1 @@
+"""Calling GitHub: credentials, quota, and what each kind of failure means."""

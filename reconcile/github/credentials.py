@@ -1,0 +1,74 @@
+"""Who a call is made as. Tokens live in memory only."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any
+
+from cachetools import LRUCache, TTLCache, cached
+from gidgethub.apps import get_jwt
+
+from reconcile.github.budget import Budget
+
+JWT_REUSE_SECONDS = 300
+SMALL_BATCHES_SECONDS = 600
+# Enough pages for an installation of 20,000 repositories, and the latest single reads.
+ETAGS_KEPT = 500
+
+Mint = Callable[[], Awaitable[tuple[str, float]]]
+
+
+class Identity:
+    """By itself, nobody: for the few things that GitHub tells anyone."""
+
+    def __init__(self, installation_id: int) -> None:
+        self.budget = Budget(installation_id)
+        self.etags: LRUCache[str, Any] | None = None
+        # For each query that GitHub lately found too heavy, a size that it took.
+        self.batch_sizes: TTLCache[str, int] = TTLCache(8, SMALL_BATCHES_SECONDS)
+
+    async def authorization(self) -> str | None:
+        return None
+
+    def discard(self, authorization: str | None) -> None:
+        """GitHub has rejected this; do not offer it again."""
+
+
+class AppIdentity(Identity):
+    def __init__(self, app_id: str, private_key: str) -> None:
+        super().__init__(0)
+        sign = partial(get_jwt, app_id=app_id, private_key=private_key)
+        self._jwt = cached(TTLCache[Any, str](1, JWT_REUSE_SECONDS, timer=time.time))(sign)
+
+    async def authorization(self) -> str:
+        return f"Bearer {self._jwt()}"
+
+
+class InstallationIdentity(Identity):
+    def __init__(self, installation_id: int, mint: Mint) -> None:
+        super().__init__(installation_id)
+        # gidgethub keys its cache by URL alone, so installations must never share one.
+        self.etags = LRUCache(ETAGS_KEPT)
+        self._mint = mint
+        self._minting = asyncio.Lock()
+        self._token = ""
+        self._usable_until = 0.0
+        self._wanted_epoch = self._token_epoch = 0
+
+    def require_epoch(self, epoch: int) -> None:
+        """A token keeps the permissions it was minted with, so a new grant needs a new token."""
+        self._wanted_epoch = epoch
+
+    def discard(self, authorization: str | None) -> None:
+        if authorization == f"token {self._token}":
+            self._usable_until = 0
+
+    async def authorization(self) -> str:
+        async with self._minting:
+            if self._token_epoch != self._wanted_epoch or time.time() >= self._usable_until:
+                epoch = self._wanted_epoch
+                self._token, expires_at = await self._mint()
+                self._token_epoch = epoch
+                self._usable_until = time.time() + (expires_at - time.time()) * 0.9
+            return f"token {self._token}"

@@ -1,0 +1,130 @@
+"""Following the App's delivery log, to apply the deliveries that never arrived."""
+
+import asyncio
+import time
+from contextlib import aclosing
+from typing import Any
+
+import msgspec
+import structlog
+
+from ingest.events import EVENTS
+from ingest.interpret import interpret
+from ingest.recorder import record_group
+from ingest.shapes import Ref, Text, Time
+from reconcile.github.failures import UnexpectedShape
+from reconcile.reading import Reading, unless_refused
+from store import deliveries
+from store.deliveries import Received
+from store.facts import DeliveriesLost, LogFollowed
+from store.queries import operations
+from store.tables import Watermark
+from store.work import APP
+
+DAY = 86_400
+# An attempt is logged when it ends but dated when it began, so the log fills in behind its head.
+OVERLAP_SECONDS = 60
+# With no watermark yet, sweeps give the state; the log only adds recent history.
+FIRST_LOOK_ATTEMPTS = 1000
+FETCHED_AT_ONCE = 8
+
+log = structlog.get_logger()
+
+
+class Attempt(Ref):
+    guid: Text
+    event: Text
+    delivered_at: Time
+    status_code: int = 0
+    redelivery: bool = False
+
+
+class _Request(msgspec.Struct):
+    payload: dict[str, Any] | None
+
+
+class _Detail(msgspec.Struct):
+    request: _Request
+
+
+async def catch_up(reading: Reading) -> None:
+    watermark = (await reading.store.read(operations.progress)).watermark
+    missing, oldest, newest = await _missing_since(reading, watermark)
+    kept_for = (7 if reading.github.is_enterprise_server else 3) * DAY
+    some_are_lost = watermark is not None and has_gap(watermark, oldest, kept_for, time.time())
+    if some_are_lost:
+        await _report_loss(reading)
+    for start in range(0, len(missing), FETCHED_AT_ONCE):
+        attempts = missing[start : start + FETCHED_AT_ONCE]
+        fetched = await asyncio.gather(*(_fetch(reading, attempt) for attempt in attempts))
+        await record_group(reading.store, list(filter(None, fetched)))
+        if None in fetched and not some_are_lost:
+            some_are_lost = True
+            await _report_loss(reading)
+        await reading.found(APP, LogFollowed(attempts[-1].delivered_at.timestamp(), False))
+    await reading.found(APP, LogFollowed(newest, caught_up=True))
+
+
+def has_gap(watermark: Watermark, oldest: float | None, kept_for: float, now: float) -> bool:
+    """Whether GitHub may have dropped deliveries from its log before we saw them."""
+    if oldest is not None and oldest <= watermark.delivered_at:
+        return False
+    if now - watermark.caught_up_at > kept_for:
+        return True
+    # The last delivery applied is gone from the log, though too young to have aged out.
+    return oldest is not None and now - watermark.delivered_at < kept_for - DAY
+
+
+async def _missing_since(
+    reading: Reading, watermark: Watermark | None
+) -> tuple[list[Attempt], float | None, float]:
+    """The attempts to fetch, oldest first, and the times of the oldest and newest one read."""
+    missing: dict[str, Attempt] = {}
+    unchecked: dict[str, Attempt] = {}
+    oldest, newest, count = None, 0.0, 0
+
+    async def check() -> None:
+        known = await reading.store.scan(deliveries.recorded, list(unchecked))
+        for guid in [guid for guid in unchecked if guid not in known]:
+            # Of several attempts the earliest, which comes later in the log, gives the order.
+            missing.pop(guid, None)
+            missing[guid] = unchecked[guid]
+        unchecked.clear()
+
+    async with aclosing(reading.github.app.each("/app/hook/deliveries", Attempt)) as attempts:
+        async for attempt in attempts:
+            oldest, count = attempt.delivered_at.timestamp(), count + 1
+            newest = max(newest, oldest)
+            if watermark and oldest < watermark.delivered_at - OVERLAP_SECONDS:
+                break
+            # Its status says nothing: another receiver may be the one that answered.
+            if attempt.event in EVENTS:
+                unchecked.pop(attempt.guid.lower(), None)
+                unchecked[attempt.guid.lower()] = attempt
+            if count % 100 == 0:
+                await check()
+            if watermark is None and count == FIRST_LOOK_ATTEMPTS:
+                break
+    await check()
+    return list(reversed(missing.values())), oldest, newest
+
+
+async def _fetch(reading: Reading, attempt: Attempt) -> Received | None:
+    """None if GitHub can no longer give the payload."""
+    try:
+        call = reading.github.app.get(f"/app/hook/deliveries/{attempt.id}", _Detail)
+        detail = await unless_refused(call, "not_found")
+    except UnexpectedShape:
+        return None
+    if detail is None or detail.request.payload is None:
+        return None
+    body = msgspec.json.encode(detail.request.payload)
+    received = interpret(attempt.guid, attempt.event, body, "delivery_log")
+    # A redelivery's payload is older than its attempt, by an unknown time.
+    received.sent_at = 1 if attempt.redelivery else attempt.delivered_at.timestamp()
+    return received
+
+
+async def _report_loss(reading: Reading) -> None:
+    log.warning("deliveries are gone from GitHub's log; starting a full sweep")
+    await reading.found(APP, DeliveriesLost())

@@ -1,0 +1,68 @@
+"""The parts of an access report that cost REST calls for each repository."""
+
+from msgspec import Struct
+
+from ingest.shapes import Text
+from reconcile import verdicts
+from reconcile.jobs import protection_by_rest as rest
+from reconcile.reading import Reading, path_of, unless_refused
+from store.facts import BypassRead, EnvironmentsRead, Fact
+from store.queries import repositories
+from store.tables import Repository
+
+ENVIRONMENTS = "/repos/{owner}/{repo}/environments"
+
+
+class _BranchPolicy(Struct):
+    custom_branch_policies: bool
+
+
+class _Environment(Struct):
+    name: Text
+    deployment_branch_policy: _BranchPolicy | None = None
+
+
+class _Pattern(Struct):
+    name: str
+    type: str = "branch"
+
+
+async def read_bypass(reading: Reading) -> None:
+    stored = await reading.store.scan(repositories.protections, list(reading.lease.subjects))
+
+    async def read(repository: Repository) -> list[Fact]:
+        required_by = stored[repository.id].required_by
+        found = [await rest.ruleset(reading, repository, each) for each in required_by]
+        modes = [each.current_user_can_bypass if each else None for each in found]
+        can_bypass = verdicts.app_can_bypass(modes) if modes else None
+        return [BypassRead(repository.id, required_by, can_bypass)]
+
+    await reading.for_each(reading.lease.repositories, read)
+
+
+async def read_environments(reading: Reading) -> None:
+    async def read(repository: Repository) -> list[Fact]:
+        names = None
+        if reading.is_granted("actions"):
+            call = _open_environments(reading, repository)
+            names = await unless_refused(call, "plan", "not_found")
+        return [EnvironmentsRead(repository.id, names)]
+
+    await reading.for_each(reading.lease.repositories, read)
+
+
+async def _open_environments(reading: Reading, repository: Repository) -> list[str]:
+    path = path_of(repository.name)
+    names = []
+    for environment in await reading.client.all(ENVIRONMENTS, _Environment, "environments", **path):
+        policy = environment.deployment_branch_policy
+        if policy and policy.custom_branch_policies:
+            url = ENVIRONMENTS + "/{name}/deployment-branch-policies"
+            patterns = await reading.client.all(
+                url, _Pattern, "branch_policies", name=environment.name, **path
+            )
+            if verdicts.admits_any_branch([p.name for p in patterns if p.type == "branch"]):
+                names.append(environment.name)
+        elif policy is None:
+            names.append(environment.name)
+    return sorted(names)

@@ -1,0 +1,97 @@
+"""The App's own settings, and what each installation has accepted."""
+
+import time
+from contextlib import suppress
+
+from msgspec import Struct
+from yarl import URL
+
+from ingest import shapes
+from ingest.shapes import Ref, Text
+from reconcile.github.client import GitHub
+from reconcile.github.failures import GitHubError, Refused
+from reconcile.reading import Reading, unless_refused
+from store.database import Store
+from store.facts import AppRead, Fact, InstallationSeen, LookAgain, StatusChanged
+from store.queries import repositories
+from store.tables import App
+from store.vocabulary import DEFAULT_FACTORY, Priority
+from store.work import APP
+
+
+class _Owner(Struct):
+    login: Text = ""
+    type: Text = ""
+
+
+class _App(Ref):
+    slug: Text
+    html_url: Text
+    permissions: dict[Text, Text]
+    events: list[Text]
+    owner: _Owner | None = None
+
+    def settings_url(self) -> str:
+        owner = self.owner
+        prefix = f"/organizations/{owner.login}" if owner and owner.type == "Organization" else ""
+        return str(URL(self.html_url).with_path(f"{prefix}/settings/apps/{self.slug}/permissions"))
+
+
+async def list_all(reading: Reading) -> None:
+    app = await read_app(reading.store, reading.github)
+    await reading.found(APP, AppRead(app))
+    listed: dict[int, InstallationSeen] = {}
+    async for each in reading.github.app.each("/app/installations", shapes.Installation):
+        listed[each.id] = each.fact()
+        await reading.found(APP, listed[each.id])
+    for stored in await reading.store.scan(repositories.installations, DEFAULT_FACTORY):
+        if stored.id not in listed:
+            # Pages shift while they are read, so absence alone proves nothing.
+            await reading.found(APP, LookAgain("installation", stored.id))
+    active = [each.id for each in listed.values() if each.status == "active"]
+    await reading.found(APP, AppRead(await with_bot(reading.github, app, active)))
+
+
+async def confirm(reading: Reading) -> None:
+    installation_id = reading.lease.installation_id
+    fact = await read_installation(reading.store, reading.github, installation_id)
+    await reading.found(installation_id, fact)
+
+
+async def read_installation(store: Store, github: GitHub, installation_id: int) -> Fact:
+    call = github.app.get(f"/app/installations/{installation_id}", shapes.Installation)
+    if installation := await unless_refused(call, "not_found"):
+        return installation.fact()
+    # Deletion is final, so first rule out a wrong address or another App's key.
+    await read_app(store, github)
+    return StatusChanged(installation_id, "deleted")
+
+
+async def read_app(store: Store, github: GitHub) -> App:
+    app = await github.app.get("/app", _App)
+    stored = await store.read(repositories.app)
+    if stored and stored.id != app.id:
+        raise Refused(
+            f"this database belongs to the App {stored.slug} ({stored.id}), "
+            f"but the credentials are those of {app.slug} ({app.id})",
+            "credentials",
+        )
+    return App(
+        id=app.id,
+        slug=app.slug,
+        settings_url=app.settings_url(),
+        permissions=app.permissions,
+        events=app.events,
+        bot_id=stored.bot_id if stored else None,
+        checked_at=time.time(),
+    )
+
+
+async def with_bot(github: GitHub, app: App, active_installations: list[int]) -> App:
+    """GitHub tells the bot's user id to an installation or to anyone, but not to the App."""
+    clients = [github.installation(each, None, Priority.ASKED) for each in active_installations[:1]]
+    for client in [*clients, github.anonymous]:
+        if app.bot_id is None:
+            with suppress(GitHubError):
+                app.bot_id = (await client.get("/users/{name}", Ref, name=f"{app.slug}[bot]")).id
+    return app

@@ -1,0 +1,142 @@
+"""Finding open pull requests, and checking those that may have begun or ceased to conflict."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import AsyncIterator
+
+from reconcile.github.failures import GraphQLError, TooHeavy, Transient
+from reconcile.github.nodes import Connection, Node, Unreadable, read_nodes
+from reconcile.mergeability import FIELDS, Judge, PullNode
+from reconcile.reading import Reading
+from store.facts import ChecksDone, LookAgain, PullUnlisted, PullUnreadable
+from store.leases import Done, Failed
+from store.queries import pulls
+from store.tables import Pull, Repository
+from store.vocabulary import Priority
+
+REPOSITORIES_IN_A_QUERY = 25
+PULLS_IN_A_LISTING = 500
+FULL_PAGE = 100
+# Pull requests due within this of each other share a query.
+DUE_SLACK_SECONDS = 0.1
+# After base pushes a repository rests this long for each query, so a burst costs few passes.
+REST_SECONDS = 0.1
+
+CHECK = "query Check($ids: [ID!]!) { nodes(ids: $ids) { ...Pull } }" + FIELDS
+LISTING = (
+    """
+query Listing($ids: [ID!]!, $first: Int!, $after: String) {
+  nodes(ids: $ids) {
+    ... on Repository {
+      pullRequests(states: OPEN, first: $first, after: $after) {
+        pageInfo { hasNextPage endCursor }
+        nodes { ...Pull }
+      }
+    }
+  }
+}"""
+    + FIELDS
+)
+
+
+class _Listing(Node):
+    pull_requests: Connection[PullNode]
+
+
+async def check(reading: Reading) -> None:
+    """Ask about the pull requests that are due, and only those."""
+    ids = list(reading.lease.subjects)
+    due = await reading.store.scan(pulls.due_for_check, ids, time.time() + DUE_SLACK_SECONDS)
+    bases = await reading.store.scan(pulls.base_branches, ids)
+    judge = Judge(bases, reading.settle_seconds, eager=reading.lease.priority < Priority.SWEEP)
+    async for pull, node, errors in read_nodes(reading.client, CHECK, PullNode, due, FULL_PAGE):
+        if isinstance(node, PullNode) and not errors:
+            await reading.found(pull.repository_id, judge.fact(pull.repository_id, pull, node))
+        else:
+            await _unreadable(
+                reading, pull, node if isinstance(node, Transient) else Unreadable(errors)
+            )
+    pushed_under = Counter(
+        pull.repository_id
+        for pull in due
+        if bases[pull.repository_id, pull.base_ref].revision > pull.base_revision
+    )
+    for repository_id in ids:
+        await reading.found(repository_id, ChecksDone(repository_id))
+        queries = math.ceil(pushed_under[repository_id] / FULL_PAGE)
+        reading.settle(repository_id, Done(rest=queries * REST_SECONDS))
+
+
+async def sweep(reading: Reading) -> None:
+    ids = list(reading.lease.subjects)
+    stored: dict[int, dict[int, Pull]] = {repository_id: {} for repository_id in ids}
+    for pull in await reading.store.scan(pulls.still_open, ids):
+        stored[pull.repository_id][pull.number] = pull
+    bases = await reading.store.scan(pulls.base_branches, ids)
+    judge = Judge(bases, reading.settle_seconds, eager=reading.lease.priority < Priority.SWEEP)
+
+    first_pages = read_nodes(
+        reading.client,
+        LISTING,
+        _Listing,
+        reading.lease.repositories,
+        REPOSITORIES_IN_A_QUERY,
+        first=min(FULL_PAGE, PULLS_IN_A_LISTING // len(ids)),
+    )
+    async for repository, first_page, errors in first_pages:
+        unlisted = stored[repository.id]
+        try:
+            async for node in _open_pulls(reading, repository, _whole(first_page, errors)):
+                earlier = unlisted.pop(node.number, None)
+                await reading.found(repository.id, judge.fact(repository.id, earlier, node))
+        except Transient as failure:
+            await reading.unreadable(repository.id, failure)
+            continue
+        await reading.found(repository.id, *(PullUnlisted(repository.id, n) for n in unlisted))
+        reading.settle(repository.id, Done())
+
+
+async def _open_pulls(
+    reading: Reading, repository: Repository, page: _Listing | Transient
+) -> AsyncIterator[PullNode]:
+    size, after = FULL_PAGE, None
+    while True:
+        if isinstance(page, _Listing):
+            for node in filter(None, page.pull_requests.nodes):
+                yield node
+            if not page.pull_requests.page_info.has_next_page:
+                return
+            after = page.pull_requests.page_info.end_cursor
+        elif isinstance(page, TooHeavy) and size > 1:
+            size //= 2
+        else:
+            raise page
+        next_page = read_nodes(
+            reading.client, LISTING, _Listing, [repository], 1, first=size, after=after
+        )
+        [page] = [_whole(node, errors) async for _, node, errors in next_page]
+
+
+def _whole(page: _Listing | Transient, errors: list[GraphQLError]) -> _Listing | Transient:
+    """A pull request that GitHub left out of a page is then unlisted, and is read by itself."""
+    if isinstance(page, _Listing):
+        nodes = page.pull_requests.nodes
+        for error in errors:
+            match error.path:
+                case ["nodes", _, "pullRequests", "nodes", int(position), *_]:
+                    nodes[position] = None
+                case _:
+                    return Unreadable(errors)
+    return page
+
+
+async def _unreadable(reading: Reading, pull: Pull, failure: Transient) -> None:
+    await reading.found(
+        pull.repository_id, PullUnreadable(pull.repository_id, pull.number, str(failure))
+    )
+    if isinstance(failure, Unreadable) and failure.is_hidden:
+        # GitHub hides single pull requests, such as spam. That is no failure of the job.
+        await reading.found(pull.repository_id, LookAgain("repository", pull.repository_id))
+    else:
+        reading.settle(pull.repository_id, Failed(str(failure), retry=False))

@@ -1,0 +1,75 @@
+"""Which repositories each installation holds."""
+
+from functools import partial
+
+from ingest import shapes
+from ingest.shapes import Text
+from reconcile.github.nodes import Node, Unreadable, read_nodes
+from reconcile.jobs.installations import read_app
+from reconcile.reading import Reading, path_of, unless_refused
+from store.facts import Fact, LookAgain, RepositoryHeld, RepositoryRemoved
+from store.queries import repositories
+from store.tables import Repository
+
+NAMES = "query Names($ids: [ID!]!) { nodes(ids: $ids) { ... on Repository { nameWithOwner } } }"
+
+
+class _Named(Node):
+    name_with_owner: Text
+
+
+async def list_all(reading: Reading) -> None:
+    installation_id = reading.lease.installation_id
+    held = await reading.store.scan(repositories.held_by, installation_id)
+    unlisted = {repository.id for repository in held}
+    listing = reading.client.each("/installation/repositories", shapes.Repository, "repositories")
+    async for repository in listing:
+        unlisted.discard(repository.id)
+        await reading.found(installation_id, RepositoryHeld(repository.details(installation_id)))
+    # Pages shift while they are read, so absence only asks for a direct read.
+    for repository_id in unlisted:
+        await reading.found(installation_id, LookAgain("repository", repository_id))
+
+
+async def confirm(reading: Reading) -> None:
+    await reading.for_each(reading.lease.repositories, partial(_whereabouts, reading))
+
+
+async def _whereabouts(reading: Reading, repository: Repository) -> list[Fact]:
+    facts = await _held_as(reading, repository, repository.name)
+    if facts is None and (name := await _current_name(reading, repository)) != repository.name:
+        facts = await _held_as(reading, repository, name)
+    if facts is None:
+        # A wrong address or another App's key would answer 404 too.
+        await read_app(reading.store, reading.github)
+        return [RepositoryRemoved(repository.id, repository.installation_id)]
+    return facts
+
+
+async def _held_as(reading: Reading, repository: Repository, name: str) -> list[Fact] | None:
+    """None if no installation holds this very repository under that name."""
+    path = path_of(name)
+    call = reading.github.app.get("/repos/{owner}/{repo}/installation", shapes.Installation, **path)
+    holder = await unless_refused(call, "not_found")
+    if holder is None:
+        return None
+    if holder.suspended_at:
+        return [holder.fact()]
+    client = reading.github.installation(holder.id, None, reading.lease.priority)
+    found = await unless_refused(
+        client.get("/repos/{owner}/{repo}", shapes.Repository, **path), "not_found"
+    )
+    if found is None or found.id != repository.id:
+        return None
+    return [RepositoryHeld(found.details(holder.id))]
+
+
+async def _current_name(reading: Reading, repository: Repository) -> str:
+    """It may have been renamed unheard, and its old name taken."""
+    if reading.installation and reading.installation.status == "active":
+        async for _, node, _ in read_nodes(reading.client, NAMES, _Named, [repository], 1):
+            if isinstance(node, _Named):
+                return node.name_with_owner
+            if not (isinstance(node, Unreadable) and node.is_hidden):
+                raise node
+    return repository.name

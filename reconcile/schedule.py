@@ -1,0 +1,53 @@
+"""The timers: the four sweeps, and retention."""
+
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import UTC, datetime
+
+import structlog
+from apscheduler.schedulers.asyncio import AsyncIOScheduler
+
+from store import retention, runs
+from store.database import Store
+from store.errors import Unavailable
+from store.vocabulary import JobName
+
+RETRY_SECONDS = 2
+LONGEST_PRUNE_INTERVAL_SECONDS = 3600
+
+log = structlog.get_logger()
+
+
+@contextmanager
+def scheduled(
+    store: Store, intervals: Mapping[JobName, float], retention_seconds: float
+) -> Iterator[None]:
+    scheduler = AsyncIOScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
+
+    async def sweep(job: JobName) -> None:
+        # The store knows when the job last started, here or on another replica.
+        try:
+            due_at = await store.write(runs.start_if_due, job, intervals[job])
+        except Unavailable:
+            due_at = time.time() + RETRY_SECONDS
+        if scheduler.running:
+            scheduler.modify_job(job, next_run_time=datetime.fromtimestamp(due_at, UTC))
+
+    async def prune() -> None:
+        try:
+            if count := await retention.prune(store, time.time() - retention_seconds):
+                log.info("history pruned", rows=count)
+        except Unavailable as error:
+            log.warning("history not pruned", error=str(error))
+
+    now = datetime.now(UTC)
+    for job, interval in intervals.items():
+        scheduler.add_job(sweep, "interval", [job], id=job, seconds=interval, next_run_time=now)
+    prune_interval = max(1, min(LONGEST_PRUNE_INTERVAL_SECONDS, retention_seconds / 10))
+    scheduler.add_job(prune, "interval", seconds=prune_interval, next_run_time=now)
+    scheduler.start()
+    try:
+        yield
+    finally:
+        scheduler.shutdown(wait=False)

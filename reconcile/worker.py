@@ -1,0 +1,124 @@
+"""Takes due work from the shared queue and does it, several batches at a time."""
+
+import asyncio
+import time
+from collections import Counter
+from contextlib import suppress
+
+import structlog
+
+from reconcile.github.client import GitHub
+from reconcile.github.failures import GitHubError
+from reconcile.jobs import JOBS
+from reconcile.jobs.installations import read_installation
+from reconcile.reading import Reading, concerns_installation
+from store import leases
+from store.database import Store
+from store.errors import Unavailable
+from store.facts import InstallationSeen
+from store.leases import LEASE_SECONDS, Deferred, Done, Failed, Lease, LeaseLost, Line
+from store.vocabulary import Priority
+
+# Batches that one installation may have running, so that a slow one never holds up another.
+LINE_WIDTH = {Priority.CONFLICTS: 4, Priority.ASKED: 3, Priority.SWEEP: 3, Priority.DAILY: 1}
+# Batches in all. Past the first figure, sweeps leave the room to what a webhook asked for.
+MOST_SWEEPING, MOST_RUNNING = 32, 64
+BUSY_POLL_SECONDS, IDLE_POLL_SECONDS = 0.02, 1
+
+log = structlog.get_logger()
+
+
+class Worker:
+    def __init__(self, store: Store, github: GitHub, settle_seconds: float) -> None:
+        self._store, self._github, self._settle_seconds = store, github, settle_seconds
+        self._running: Counter[Line] = Counter()
+        self._wake = store.on_commit()
+
+    async def run(self) -> None:
+        """Until cancelled. Work in hand is then given back to the queue."""
+        async with asyncio.TaskGroup() as batches:
+            while True:
+                self._wake.clear()
+                is_work_near = False
+                with suppress(Unavailable):
+                    while await self._start_next(batches):
+                        pass
+                    soon = time.time() + IDLE_POLL_SECONDS
+                    is_work_near = bool(await self._store.read(leases.next_due, soon, self._full()))
+                await asyncio.sleep(BUSY_POLL_SECONDS)
+                if not is_work_near:
+                    with suppress(TimeoutError):
+                        async with asyncio.timeout(IDLE_POLL_SECONDS):
+                            await self._wake.wait()
+
+    def _full(self) -> list[Line]:
+        return [line for line, count in self._running.items() if count >= LINE_WIDTH[line[1]]]
+
+    async def _start_next(self, batches: asyncio.TaskGroup) -> bool:
+        if self._running.total() >= MOST_RUNNING:
+            return False
+        least = Priority.DAILY if self._running.total() < MOST_SWEEPING else Priority.ASKED
+        work = await self._store.read(leases.next_due, time.time(), self._full(), least)
+        if work is None:
+            return False
+        if lease := await self._store.write(leases.take, work, JOBS[work.kind].batch):
+            self._running[lease.installation_id, lease.priority] += 1
+            batches.create_task(self._do(lease))
+        return True
+
+    async def _do(self, lease: Lease) -> None:
+        structlog.contextvars.bind_contextvars(work=lease.kind, installation=lease.installation_id)
+        reading = Reading(self._store, self._github, lease, self._settle_seconds)
+        renewing = asyncio.create_task(self._keep_renewing(lease))
+        try:
+            await self._read(reading)
+        finally:
+            renewing.cancel()
+            reading.settle_rest(Deferred(time.time()))
+            await self._hand_in(reading)
+            self._running -= Counter([(lease.installation_id, lease.priority)])
+            self._wake.set()
+
+    async def _read(self, reading: Reading) -> None:
+        try:
+            try:
+                await JOBS[reading.lease.kind].run(reading)
+            except GitHubError as failure:
+                if not (concerns_installation(failure) and await self._has_lost_access(reading)):
+                    raise
+            reading.settle_rest(Done())
+        except GitHubError as failure:
+            reading.settle_rest(failure)
+        except (LeaseLost, Unavailable):
+            pass
+        except Exception as error:
+            log.exception("a job crashed")
+            reading.settle_rest(Failed(f"internal error: {type(error).__name__}", retry=True))
+
+    async def _has_lost_access(self, reading: Reading) -> bool:
+        """A suspended or deleted installation is news to store, not a failure to retry."""
+        if reading.installation is None:
+            return False
+        fact = await read_installation(self._store, self._github, reading.lease.installation_id)
+        await reading.found(next(iter(reading.lease.subjects)), fact)
+        return not (isinstance(fact, InstallationSeen) and fact.status == "active")
+
+    async def _hand_in(self, reading: Reading) -> None:
+        lease, quotas = reading.lease, reading.client.identity.budget.known()
+        for subject, outcome in reading.outcomes.items():
+            if isinstance(outcome, Failed):
+                repository = subject if lease.repositories else None
+                log.warning("read failed", repository=repository, error=outcome.error)
+        try:
+            await self._store.write(leases.finish, lease, reading.facts, reading.outcomes, quotas)
+        except (LeaseLost, Unavailable) as error:
+            log.warning("a read was not stored and will be repeated", error=repr(error))
+        except Exception:
+            log.exception("a read could not be stored")
+
+    async def _keep_renewing(self, lease: Lease) -> None:
+        with suppress(LeaseLost):
+            while True:
+                await asyncio.sleep(LEASE_SECONDS / 3)
+                with suppress(Unavailable):
+                    await self._store.write(leases.renew, lease)
