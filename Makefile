@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
+
+.PHONY: run demo test test-postgres soak bench lint
+
+run: .venv/installed
+	@echo "The hookstate command is in $(BIN); \`. $(BIN)/activate\` puts it on your PATH."
+	@exec $(BIN)/hookstate serve
+
+demo: .venv/installed-dev
+	@$(BIN)/python -m fixtures.demo
+
+test: .venv/installed-dev
+	$(PYTEST)
+
+test-postgres: .venv/installed-dev
+	$(BIN)/python -m fixtures.postgres $(PYTEST) -m 'database and not soak'
+
+soak: .venv/installed-dev
+	$(PYTEST) -m soak --timeout 1800
+
+bench: .venv/installed-dev
+	$(BIN)/python -m benchmarks $(ONLY)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	@touch $@
+
+.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,postgres]'
+	@touch $@ .venv/installed

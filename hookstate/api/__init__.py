@@ -1,0 +1,1 @@
+"""The gateway API. Each module under `routes` adds its routes to one table."""

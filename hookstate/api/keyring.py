@@ -1,0 +1,47 @@
+"""Who is calling, and as which factory."""
+
+from cachetools import TTLCache
+
+from hookstate.api.errors import ApiError
+from store import factories, keys
+from store.database import Store
+from store.tables import Key
+from store.vocabulary import KeyPermission
+
+# How long a revoked key may go on working, on any replica.
+TRUST_SECONDS = 2
+
+
+class Keyring:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._valid: TTLCache[str, Key] = TTLCache(10_000, TRUST_SECONDS)
+
+    async def identify(self, secret: str) -> Key:
+        digest = keys.digest(secret)
+        try:
+            return self._valid[digest]
+        except KeyError:
+            key = await self._store.read(keys.valid, digest)
+        if key is None:
+            raise ApiError("unauthorized", "the key is unknown or revoked")
+        self._valid[digest] = key
+        return key
+
+    async def admit(
+        self, authorization: str, named_factory: str | None, permission: KeyPermission
+    ) -> tuple[Key, str]:
+        scheme, _, secret = authorization.partition(" ")
+        if scheme.lower() != "bearer":
+            raise ApiError("unauthorized", "send a key as `Authorization: Bearer hsk_…`")
+        key = await self.identify(secret.strip())
+        is_another = bool(named_factory) and str(named_factory).lower() != key.factory
+        if is_another and "factories.manage" not in key.permissions:
+            raise ApiError("unauthorized", "the key belongs to another factory than the one named")
+        if permission not in key.permissions:
+            raise ApiError(
+                "forbidden", f"the key lacks {permission}", required_permission=permission
+            )
+        if is_another:
+            return key, (await self._store.read(factories.find, str(named_factory))).name
+        return key, key.factory

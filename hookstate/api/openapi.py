@@ -1,0 +1,95 @@
+"""The OpenAPI document, made from the types that check requests and produce responses."""
+
+from collections import defaultdict
+from functools import cache
+from typing import Any
+
+import msgspec
+from aiohttp import web
+
+from hookstate import __version__
+from hookstate.api.errors import STATUS, Code, ErrorBody
+from hookstate.api.routing import FACTORY_HEADER, ROUTES, One, Route
+from hookstate.health import Health
+
+Schema = dict[str, Any]
+
+ERRORS_WITH_A_KEY: list[Code] = [
+    "bad_request",
+    "unauthorized",
+    "forbidden",
+    "not_found",
+    "store_unavailable",
+]
+FACTORY_PARAMETER = {
+    "name": FACTORY_HEADER,
+    "in": "header",
+    "description": "The factory to act as. Only a `factories.manage` key may name another.",
+    "schema": {"type": "string"},
+}
+
+
+@cache
+def document() -> Schema:
+    bodies = (each for route in ROUTES for each in (route.body, route.response))
+    types = list(dict.fromkeys([ErrorBody, *(t for t in bodies if t not in (None, web.Response))]))
+    references, components = msgspec.json.schema_components(
+        types, ref_template="#/components/schemas/{name}"
+    )
+    schemas = dict(zip(types, references, strict=True))
+    paths: defaultdict[str, Schema] = defaultdict(dict)
+    for route in ROUTES:
+        paths[route.path][route.method.lower()] = _operation(route, schemas)
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "hookstate", "version": __version__},
+        "paths": paths,
+        "components": {
+            "schemas": components,
+            "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}},
+        },
+    }
+
+
+def _operation(route: Route, schemas: dict[Any, Schema]) -> Schema:
+    success = _json(schemas[route.response]) if route.response in schemas else {"text/plain": {}}
+    responses = {str(route.status): {"description": "Success.", "content": success}}
+    if route.response == One[Health]:
+        responses["503"] = {"description": "Unhealthy.", "content": success}
+    codes: list[Code] = [*route.errors, *(ERRORS_WITH_A_KEY if route.permission else ())]
+    operation: Schema = {
+        "operationId": route.handler.__name__,
+        "summary": route.handler.__doc__,
+        "parameters": _parameters(route),
+        "responses": responses,
+    }
+    if route.permission:
+        operation["description"] = f"Needs a key with `{route.permission}`."
+        operation["security"] = [{"key": []}]
+        operation["parameters"].append(FACTORY_PARAMETER)
+    if route.body:
+        operation["requestBody"] = {"required": True, "content": _json(schemas[route.body])}
+        codes.append("payload_too_large")
+    for status in sorted({STATUS[code] for code in codes}):
+        named = ", ".join(f"`{code}`" for code in codes if STATUS[code] == status)
+        responses[str(status)] = {"description": named, "content": _json(schemas[ErrorBody])}
+    return operation
+
+
+def _parameters(route: Route) -> list[Schema]:
+    if route.params is None:
+        return []
+    _, components = msgspec.json.schema_components([route.params])
+    return [
+        {
+            "name": name,
+            "in": "path" if name in route.path_names else "query",
+            "required": name in route.path_names,
+            "schema": schema,
+        }
+        for name, schema in components[route.params.__name__]["properties"].items()
+    ]
+
+
+def _json(schema: Schema) -> Schema:
+    return {"application/json": {"schema": schema}}

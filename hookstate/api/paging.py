@@ -1,0 +1,57 @@
+"""Pages and their cursors. A cursor is only a place in an order: it grants nothing."""
+
+import base64
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any, Generic, TypeVar, cast
+
+import msgspec
+from msgspec import UNSET, Meta, Struct, UnsetType
+
+from hookstate.api.errors import ApiError
+from hookstate.api.routing import Params
+
+T = TypeVar("T")
+Row = TypeVar("Row")
+
+LARGEST_PAGE = 100
+Place = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+
+
+class Pagination(Struct):
+    cursor: str | None
+
+
+class Page(Struct, Generic[T]):
+    data: list[T]
+    pagination: Pagination
+
+
+class Paged(Params, kw_only=True):
+    limit: Annotated[int, Meta(ge=1, le=LARGEST_PAGE)] = LARGEST_PAGE
+    cursor: Annotated[str, Meta(description="From the page before.")] | UnsetType = UNSET
+
+    @property
+    def wanted(self) -> int:
+        """One more than a page, which tells whether another follows."""
+        return self.limit + 1
+
+    def after(self, shape: Any, start: T) -> T:
+        if self.cursor is UNSET:
+            return start
+        try:
+            text = base64.b64decode(self.cursor + "=" * (-len(self.cursor) % 4), b"-_", True)
+            listing, place = msgspec.json.decode(text, type=tuple[str, shape])
+        except ValueError:
+            listing = None
+        if listing != type(self).__name__:
+            raise ApiError("bad_request", "the cursor is not one that this list gave out")
+        return cast(T, place)
+
+    def page(
+        self, rows: Sequence[Row], place: Callable[[Row], object], view: Callable[[Row], T]
+    ) -> Page[T]:
+        cursor = None
+        if len(rows) > self.limit:
+            text = msgspec.json.encode((type(self).__name__, place(rows[self.limit - 1])))
+            cursor = base64.urlsafe_b64encode(text).decode().rstrip("=")
+        return Page([view(row) for row in rows[: self.limit]], Pagination(cursor))

@@ -1,0 +1,151 @@
+"""Routes are typed functions. Their annotations check requests and make the OpenAPI document."""
+
+import asyncio
+import math
+import re
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, Generic, TypeVar, get_type_hints
+
+import msgspec
+from aiohttp import web
+from msgspec import Struct
+
+from hookstate.api.errors import ApiError, Code, as_api_error
+from hookstate.service import Service
+from reconcile.github.failures import GitHubError
+from store import factories
+from store.errors import StoreError
+from store.tables import Key
+from store.vocabulary import DEFAULT_FACTORY, KeyPermission
+
+T = TypeVar("T")
+Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
+
+FACTORY_HEADER = "X-Outerlayer-App-Id"
+BODY_SECONDS = 10
+
+_encode = msgspec.json.Encoder().encode
+
+
+class Params(Struct, rename="camel", forbid_unknown_fields=True, kw_only=True):
+    """A route's path and query parameters. A misspelt filter is an error, not a wider answer."""
+
+
+class One(Struct, Generic[T]):
+    data: T
+
+
+class Call:
+    """One request, once its key has been accepted."""
+
+    key: Key
+
+    def __init__(self, service: Service, request: web.Request, route: "Route") -> None:
+        self.service, self.store, self.request, self.route = service, service.store, request, route
+        self.factory = DEFAULT_FACTORY
+        self.status = route.status
+        self.headers: dict[str, str] = {}
+
+    async def admit(self) -> None:
+        if self.route.permission:
+            headers = self.request.headers
+            self.key, self.factory = await self.service.keyring.admit(
+                headers.get("Authorization", ""), headers.get(FACTORY_HEADER), self.route.permission
+            )
+
+    async def spend_github_request(self) -> None:
+        """Count this call against the factory's rate limit."""
+        if self.service.github is None:
+            raise ApiError("github_request_failed", "hookstate has no App credentials")
+        limit = self.service.settings.rate_limit
+        allowance = await self.store.write(factories.spend_request, self.factory, limit)
+        self.headers["X-RateLimit-Limit"] = str(limit)
+        self.headers["X-RateLimit-Remaining"] = str(allowance.remaining)
+        self.headers["X-RateLimit-Reset"] = str(math.ceil(allowance.resets_at * 1000))
+        if not allowance.granted:
+            self.headers["Retry-After"] = str(max(1, math.ceil(allowance.resets_at - time.time())))
+            raise ApiError(
+                "rate_limited", f"a factory may have GitHub called {limit} times a minute"
+            )
+
+
+class Route:
+    def __init__(
+        self,
+        method: str,
+        path: str,
+        handler: Callable[..., Awaitable[Any]],
+        permission: KeyPermission | None,
+        status: int,
+        errors: Sequence[Code],
+    ) -> None:
+        self.method, self.path, self.handler = method, path, handler
+        self.permission, self.status, self.errors = permission, status, errors
+        hints = get_type_hints(handler)
+        self.params: type[Params] | None = hints.get("params")
+        self.body: type[Struct] | None = hints.get("body")
+        self.response: Any = hints["return"]
+        self.path_names = re.findall(r"{(\w+)}", path)
+
+    async def handle(self, service: Service, request: web.Request) -> web.Response:
+        call = Call(service, request, self)
+        try:
+            await call.admit()
+            arguments: list[Any] = [_params(request, self.params)] if self.params else []
+            if self.body:
+                arguments.append(await _body(request, self.body))
+            result = await self.handler(call, *arguments)
+        except (ApiError, StoreError, GitHubError) as failure:
+            return as_api_error(failure).response(call.headers)
+        if isinstance(result, web.Response):
+            return result
+        return web.Response(
+            status=call.status,
+            body=_encode(result),
+            content_type="application/json",
+            headers=call.headers or None,
+        )
+
+
+ROUTES: list[Route] = []
+
+
+def route(
+    method: str,
+    path: str,
+    *,
+    permission: KeyPermission | None = "git.read",
+    status: int = 200,
+    errors: Sequence[Code] = (),
+) -> Callable[[Handler], Handler]:
+    """A handler takes the call, then `params` and `body` if it has them."""
+
+    def register(handler: Handler) -> Handler:
+        ROUTES.append(Route(method, path, handler, permission, status, errors))
+        return handler
+
+    return register
+
+
+def _params(request: web.Request, shape: type[Params]) -> Params:
+    if not request.raw_path.isascii():
+        raise ApiError("bad_request", "the URL must be percent-encoded")
+    given: dict[str, str] = request.match_info
+    if request.query_string:
+        query = request.query
+        given = {name: ",".join(query.getall(name)) for name in set(query)} | given
+    try:
+        return msgspec.convert(given, shape, strict=False)
+    except msgspec.ValidationError as error:
+        raise ApiError("bad_request", f"bad parameter: {error}".replace("$.", "")) from None
+
+
+async def _body(request: web.Request, shape: type[Struct]) -> Struct:
+    try:
+        async with asyncio.timeout(BODY_SECONDS):
+            return msgspec.json.decode(await request.read(), type=shape)
+    except (ValueError, RecursionError) as error:
+        raise ApiError("bad_request", f"bad body: {error}") from None
+    except (TimeoutError, ConnectionError, web.RequestPayloadError):
+        raise ApiError("bad_request", "the body did not arrive whole") from None

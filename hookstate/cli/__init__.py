@@ -1,0 +1,43 @@
+"""The command line. Commands import what they need when they run, so that --help is instant."""
+
+from typing import Any
+
+import click
+
+from hookstate import __version__
+from hookstate.cli import backup, conflicts, deliveries, factories, keys, reconcile, serve, setup
+from hookstate.errors import Mistake
+from hookstate.terminal import note
+from store.errors import StoreError
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (Mistake, StoreError) as mistake:
+            note(f"hookstate: {mistake}")
+            ctx.exit(1)
+
+
+@click.group("hookstate", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="hookstate", message="%(prog)s %(version)s")
+def main() -> None:
+    """Knows the state of a GitHub App's repositories, so that gateways need not ask GitHub.
+
+    Settings come from HOOKSTATE_… environment variables or a .env file.
+    """
+
+
+for command in (
+    backup.backup,
+    backup.restore,
+    conflicts.conflicts,
+    deliveries.deliveries,
+    factories.factories,
+    keys.keys,
+    reconcile.reconcile,
+    serve.serve,
+    setup.setup,
+):
+    main.add_command(command)

@@ -1,0 +1,49 @@
+"""What most commands share."""
+
+from collections.abc import Callable, Coroutine
+from dataclasses import replace
+from functools import wraps
+from typing import TYPE_CHECKING, Any, Concatenate, NamedTuple, ParamSpec
+
+import click
+
+if TYPE_CHECKING:
+    from hookstate.settings import Settings
+    from store.database import Store
+
+P = ParamSpec("P")
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
+ID = click.IntRange(1, 2**63 - 1)
+
+
+class Opened(NamedTuple):
+    settings: "Settings"
+    store: "Store"
+
+
+def with_store(
+    command: Callable[Concatenate[Opened, P], Coroutine[Any, Any, None]],
+) -> Callable[P, None]:
+    """Run an async command with the settings loaded and the store open."""
+
+    @wraps(command)
+    def run(*args: P.args, **kwargs: P.kwargs) -> None:
+        import asyncio
+
+        from hookstate.connections import store_for
+        from hookstate.logs import configure_logging
+        from hookstate.settings import load_settings
+
+        settings = load_settings()
+        # A command reports for itself; the log would only say it twice.
+        is_set = "LOG_LEVEL" in settings.origins
+        configure_logging(settings if is_set else replace(settings, log_level="error"))
+
+        async def opened() -> None:
+            async with store_for(settings) as store:
+                await command(Opened(settings, store), *args, **kwargs)
+
+        asyncio.run(opened())
+
+    return run

@@ -1,0 +1,49 @@
+"""`hookstate conflicts`."""
+
+from typing import get_args
+
+import click
+
+from hookstate.cli.common import Opened, json_option, with_store
+from hookstate.terminal import note, print_json, print_table
+from store.vocabulary import DEFAULT_FACTORY, TriggerFilter
+
+
+@click.command()
+@click.option(
+    "--state", type=click.Choice(get_args(TriggerFilter)), default="live", show_default=True
+)
+@click.option("--repo", metavar="OWNER/NAME", help="Only this repository.")
+@json_option
+@with_store
+async def conflicts(opened: Opened, state: TriggerFilter, repo: str | None, as_json: bool) -> None:
+    """List conflict triggers."""
+    from hookstate.connections import RECONCILING_IS_OFF
+    from store.queries import repositories, triggers
+
+    if repo:
+        await opened.store.read(repositories.find, DEFAULT_FACTORY, repo)
+    found = [
+        view for _, view in await opened.store.scan(triggers.page, DEFAULT_FACTORY, state, repo)
+    ]
+    if as_json:
+        print_json({"data": found})
+        return
+    print_table(
+        ("Pull request", "Head", "Commit", "Base", "Detected", "State", "Trigger"),
+        (
+            (
+                f"{each.repository}#{each.pull_request}",
+                each.head_ref,
+                each.head_sha[:7],
+                each.base_ref,
+                each.detected_at,
+                each.end_reason or each.state,
+                each.id,
+            )
+            for each in found
+        ),
+        empty="No conflicts." if state == "all" else f"No {state} conflicts.",
+    )
+    if not found and opened.settings.app_id is None:
+        note(f"hookstate: {RECONCILING_IS_OFF}")

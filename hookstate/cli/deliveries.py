@@ -1,0 +1,106 @@
+"""`hookstate deliveries`."""
+
+import json
+from typing import TYPE_CHECKING
+
+import click
+
+from hookstate.cli.common import ID, Opened, json_option, with_store
+from hookstate.terminal import print_json, print_table
+from store.vocabulary import DEFAULT_FACTORY
+
+if TYPE_CHECKING:
+    from store.tables import Delivery
+
+
+@click.group()
+def deliveries() -> None:
+    """Look at recorded webhook deliveries, and apply them again."""
+
+
+@deliveries.command("list")
+@click.option("--failed", is_flag=True, help="Only those that could not be applied.")
+@click.option("--event", metavar="NAME", help="Only this event, such as pull_request.")
+@click.option("--repo", metavar="OWNER/NAME", help="Only this repository.")
+@click.option("--limit", type=ID, default=50, metavar="N", show_default=True)
+@json_option
+@with_store
+async def list_deliveries(
+    opened: Opened, failed: bool, event: str | None, repo: str | None, limit: int, as_json: bool
+) -> None:
+    """List deliveries, newest first."""
+    from store import deliveries as stored
+    from store.queries import repositories
+
+    named = await opened.store.read(repositories.find, DEFAULT_FACTORY, repo) if repo else None
+    found = await opened.store.scan(
+        stored.latest, limit, failed=failed, event=event, repository_id=named.id if named else None
+    )
+    _list(found, as_json)
+
+
+@deliveries.command()
+@click.argument("id")
+@json_option
+@with_store
+async def show(opened: Opened, id: str, as_json: bool) -> None:
+    """Show one delivery with its payload."""
+    import msgspec
+
+    from store import deliveries as stored
+    from store import payloads
+    from store.views import delivery_view
+
+    delivery = await opened.store.read(stored.find, id)
+    payload = json.loads(payloads.unpack(delivery.payload).decode(errors="replace"))
+    if as_json:
+        print_json({"data": msgspec.to_builtins(delivery_view(delivery)) | {"payload": payload}})
+    else:
+        _list([delivery], as_json=False)
+        print_json(payload)
+
+
+@deliveries.command()
+@click.argument("ids", nargs=-1)
+@click.option("--failed", is_flag=True, help="Every delivery that could not be applied.")
+@json_option
+@with_store
+async def replay(opened: Opened, ids: tuple[str, ...], failed: bool, as_json: bool) -> None:
+    """Apply deliveries again. Old news changes nothing. Exits 1 if one still fails."""
+    from ingest import recorder
+    from store import deliveries as stored
+
+    if failed:
+        newest_first = await opened.store.scan(stored.latest, None, failed=True)
+        ids += tuple(delivery.id for delivery in reversed(newest_first))
+    elif not ids:
+        raise click.UsageError("name the deliveries to replay, or give --failed")
+    replayed = [await recorder.replay(opened.store, each) for each in ids]
+    _list(replayed, as_json)
+    if any(delivery.error for delivery in replayed):
+        raise click.exceptions.Exit(1)
+
+
+def _list(found: "list[Delivery]", as_json: bool) -> None:
+    from store.views import delivery_view
+
+    views = [delivery_view(delivery) for delivery in found]
+    if as_json:
+        print_json({"data": views})
+        return
+    print_table(
+        ("Delivery", "Received", "Event", "Action", "Repository id", "Via", "Status"),
+        (
+            (
+                each.id,
+                each.received_at,
+                each.event,
+                each.action,
+                each.repository_id,
+                each.route,
+                f"{each.status}: {each.error}" if each.error else each.status,
+            )
+            for each in views
+        ),
+        empty="No deliveries.",
+    )

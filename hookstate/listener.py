@@ -1,0 +1,82 @@
+"""Serving HTTP, with aiohttp's own errors in the same body as ours."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from http import HTTPStatus
+from typing import Any
+
+import structlog
+from aiohttp import web
+
+from hookstate.api.errors import for_status
+from hookstate.errors import Mistake
+
+IDLE_CONNECTION_SECONDS = 75
+SHUTDOWN_SECONDS = 10
+BACKLOG = 2048
+
+log = structlog.get_logger()
+
+
+class _Connection(web.RequestHandler):
+    __slots__ = ()
+
+    def handle_error(
+        self,
+        request: web.BaseRequest,
+        status: int = 500,
+        exc: BaseException | None = None,
+        message: str | None = None,
+    ) -> web.StreamResponse:
+        # aiohttp would log and echo the line that it could not parse, which may hold a key.
+        if status >= 500:
+            log.error("request failed", path=request.path, exc_info=exc)
+        text = "the request is not valid HTTP" if status == 400 else HTTPStatus(status).phrase
+        response = for_status(status, text).response()
+        response.force_close()
+        return response
+
+    def finish_response(
+        self, request: web.BaseRequest, resp: web.StreamResponse, start_time: float | None
+    ) -> Any:
+        if resp.status >= 400 and resp.content_type == "text/plain":
+            allowed = {"Allow": resp.headers["Allow"]} if "Allow" in resp.headers else None
+            resp = for_status(resp.status, HTTPStatus(resp.status).phrase).response(allowed)
+        return super().finish_response(request, resp, start_time)
+
+
+@asynccontextmanager
+async def listening(app: web.Application, host: str, port: int) -> AsyncIterator[str]:
+    """Yields the address. On leaving, requests in hand are finished first."""
+    loop = asyncio.get_running_loop()
+    runner = web.AppRunner(app, shutdown_timeout=SHUTDOWN_SECONDS)
+    await runner.setup()
+
+    def connection() -> _Connection:
+        assert runner.server is not None
+        return _Connection(
+            runner.server,
+            loop=loop,
+            access_log=None,  # type: ignore[arg-type]
+            auto_decompress=False,
+            keepalive_timeout=IDLE_CONNECTION_SECONDS,
+        )
+
+    try:
+        try:
+            server = await loop.create_server(connection, host, port, backlog=BACKLOG)
+        except OSError as error:
+            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+            raise Mistake(
+                f"cannot listen on {host}:{port}: {cause}; "
+                "choose another HOOKSTATE_PORT or HOOKSTATE_HOST"
+            ) from None
+        try:
+            shown_host = f"[{host}]" if ":" in host else host
+            yield f"http://{shown_host}:{server.sockets[0].getsockname()[1]}"
+        finally:
+            server.close()
+    finally:
+        await runner.cleanup()

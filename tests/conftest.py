@@ -1,0 +1,65 @@
+from contextlib import AsyncExitStack
+
+import pytest
+
+from fixtures.github import GitHub
+from fixtures.process import Deployment, app_settings
+from tests.harness import POSTGRES, new_database, serving
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "database_url" in item.fixturenames or item.get_closest_marker("postgres"):
+            item.add_marker(pytest.mark.database)
+        if item.get_closest_marker("postgres") and not POSTGRES:
+            item.add_marker(pytest.mark.skip(reason="runs under `make test-postgres`"))
+        if item.get_closest_marker("sqlite") and POSTGRES:
+            item.add_marker(pytest.mark.skip(reason="concerns SQLite only"))
+
+
+@pytest.fixture
+async def github():
+    async with GitHub(webhook_secret="a secret for tests") as github:
+        yield github
+
+
+@pytest.fixture
+def database_url():
+    return new_database()
+
+
+@pytest.fixture
+async def start(tmp_path, github, database_url):
+    """Starts the service with the settings given, and waits for its first sweeps."""
+    async with AsyncExitStack() as running:
+
+        async def start(*, reconciling=True, **settings):
+            hookstate = await running.enter_async_context(
+                serving(
+                    tmp_path, github, reconciling=reconciling, database_url=database_url, **settings
+                )
+            )
+            if reconciling:
+                await hookstate.swept()
+            return hookstate
+
+        yield start
+
+
+@pytest.fixture
+def repo(github):
+    """acme/web, installed before hookstate ever ran."""
+    with github.quietly():
+        return github.install("acme").add_repository("web")
+
+
+@pytest.fixture
+async def hookstate(start, repo):
+    return await start()
+
+
+@pytest.fixture
+def deployment(tmp_path, github, database_url):
+    """The installed command, set up for the simulated GitHub."""
+    return Deployment(tmp_path, **app_settings(github), DATABASE_URL=database_url)
