@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
-.PHONY: run demo test test-postgres soak bench lint
+.PHONY: run demo test test-postgres test-packaging soak bench lint
 
 run: .venv/installed
 	@echo "The hookstate command is in $(BIN); \`. $(BIN)/activate\` puts it on your PATH."
@@ -15,7 +15,10 @@ test: .venv/installed-dev
 	$(PYTEST)
 
 test-postgres: .venv/installed-dev
-	$(BIN)/python -m fixtures.postgres $(PYTEST) -m 'database and not soak'
+	$(BIN)/python -m fixtures.postgres $(PYTEST) -m 'database and not soak and not packaging'
+
+test-packaging: .venv/installed-dev
+	$(PYTEST) -m packaging --timeout 900
 
 soak: .venv/installed-dev
 	$(PYTEST) -m soak --timeout 1800

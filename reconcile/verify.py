@@ -6,13 +6,13 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ingest.shapes import Text
+from ingest.shapes import Ref, Text
 from reconcile.github.client import GitHub
 from reconcile.github.failures import GitHubError, Transient
 from reconcile.github.nodes import Node, Unreadable
 from reconcile.jobs.installations import read_installation
 from reconcile.mergeability import FIELDS, Judge, PullNode
-from reconcile.reading import concerns_installation
+from reconcile.reading import concerns_installation, path_of, unless_refused
 from store.apply import apply
 from store.database import Store
 from store.facts import DefaultBranchRead, Fact, LookAgain
@@ -30,7 +30,9 @@ QUERY = (
     """
 query Verify($pull: ID!, $repository: ID!) {
   pull: node(id: $pull) { ...Pull }
-  repository: node(id: $repository) { ... on Repository { defaultBranchRef { name } } }
+  repository: node(id: $repository) {
+    ... on Repository { nameWithOwner defaultBranchRef { name } }
+  }
 }"""
     + FIELDS
 )
@@ -43,6 +45,7 @@ class _Branch(Node):
 
 
 class _Repository(Node):
+    name_with_owner: Text
     default_branch_ref: _Branch
 
 
@@ -90,11 +93,11 @@ class Verifier:
                     situation = await self._store.read(triggers.situation, factory, trigger_id)
                     if is_confirmed or objection(situation):
                         return situation
-                    # The read lagged, or lost a race with a delivery, and so settled nothing.
+                    # The read lagged, lost a race or left a doubt, and so settled nothing yet.
                     await asyncio.sleep(REREAD_PAUSE_SECONDS)
         except TimeoutError:
             raise Transient("GitHub did not answer in time") from None
-        raise Transient("GitHub's answer is behind what its webhooks have said")
+        raise Transient("GitHub's answers neither confirm nor end the trigger")
 
     async def _shared_read(self, trigger_id: str) -> bool:
         """Callers share a read only if it begins after they arrive."""
@@ -132,13 +135,24 @@ class Verifier:
             )
             return False
         if errors or answer.pull is None or answer.repository is None:
-            await self._save(before, LookAgain("repository", repository.id))
-            raise Unreadable(errors)
+            if not Unreadable(errors).is_hidden:
+                raise Unreadable(errors)
+            return await self._doubt_access(before)
         default_branch = answer.repository.default_branch_ref.name
         judge = Judge({(repository.id, before.base.name): before.base}, self._settle_seconds)
         read = judge.fact(repository.id, before.pull, answer.pull)
         await self._save(before, DefaultBranchRead(repository.id, default_branch), read)
-        return confirms(before, answer.pull, default_branch, time.time())
+        if not confirms(before, answer.pull, default_branch, time.time()):
+            return False
+        # A public repository stays readable after it has left the installation.
+        path = path_of(answer.repository.name_with_owner)
+        call = self._github.app.get("/repos/{owner}/{repo}/installation", Ref, **path)
+        holder = await unless_refused(call, "not_found")
+        return holder == Ref(installation.id) or await self._doubt_access(before)
+
+    async def _doubt_access(self, before: Situation) -> Literal[False]:
+        await self._save(before, LookAgain("repository", before.repository.id))
+        return False
 
     async def _save(self, before: Situation, *facts: Fact) -> None:
         await self._store.write(apply, Cause(ticket=before.ticket), facts)

@@ -63,3 +63,15 @@ async def hookstate(start, repo):
 def deployment(tmp_path, github, database_url):
     """The installed command, set up for the simulated GitHub."""
     return Deployment(tmp_path, **app_settings(github), DATABASE_URL=database_url)
+
+
+@pytest.fixture
+async def conflict(start, github, repo):
+    """A running service with one live trigger, and resolving conflicts switched on."""
+    github.unknown_reads = 0
+    with github.quietly():
+        pull = repo.open_pull(conflicting=True)
+    hookstate = await start(settle_seconds=0)
+    await hookstate.put("/v1/factories/default", {"resolveConflicts": True})
+    [trigger] = await hookstate.triggers()
+    return hookstate, pull, trigger
