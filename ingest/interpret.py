@@ -1,10 +1,10 @@
 """From a delivery's JSON to the row and the facts that the store records."""
 
 import time
-from contextlib import suppress
 
 import msgspec
 
+from ingest import salvage
 from ingest.events import EVENTS
 from ingest.events.payload import Payload
 from store import payloads
@@ -12,15 +12,6 @@ from store.deliveries import Received
 from store.facts import Fact, LookAgain
 from store.tables import Delivery
 from store.vocabulary import DeliveryRoute
-
-
-class Malformed(Exception):
-    """Not a delivery at all, as opposed to one that we cannot apply."""
-
-
-class _AnyObject(msgspec.Struct):
-    pass
-
 
 _DECODERS = {event: msgspec.json.Decoder(shape) for event, shape in EVENTS.items()}
 _COMMON_FIELDS = msgspec.json.Decoder(Payload)
@@ -31,11 +22,15 @@ def interpret(guid: str, event: str, body: bytes, route: DeliveryRoute = "webhoo
         id=guid.lower(), event=event, received_at=time.time(), route=route, status="ignored"
     )
     facts: list[Fact] = []
+    decoder = _DECODERS.get(event, _COMMON_FIELDS)
     try:
-        payload = _DECODERS.get(event, _COMMON_FIELDS).decode(body)
+        try:
+            payload = decoder.decode(body)
+        except ValueError:
+            payload = decoder.decode(salvage.without_lone_surrogates(body))
         facts = payload.facts()
     except (ValueError, RecursionError) as error:
-        payload = _salvage(body)
+        payload = salvage.common_fields(salvage.without_lone_surrogates(body))
         if event in EVENTS:
             return failed(_filled(delivery, payload, body), error)
     if facts:
@@ -47,6 +42,11 @@ def failed(delivery: Delivery, error: Exception) -> Received:
     """The bytes are kept for replay, and a read makes up for what they would have said."""
     delivery.status = "failed"
     delivery.error = ascii(f"{type(error).__name__}: {error}"[:300])[1:-1]
+    return look_again(delivery)
+
+
+def look_again(delivery: Delivery) -> Received:
+    """In place of what the delivery says, reads of what it is about."""
     doubts: list[Fact] = []
     if delivery.installation_id:
         doubts.append(LookAgain("installation", delivery.installation_id))
@@ -61,16 +61,3 @@ def _filled(delivery: Delivery, payload: Payload, body: bytes) -> Delivery:
     delivery.repository_id = payload.repository.id if payload.repository else None
     delivery.payload = payloads.pack(body)
     return delivery
-
-
-def _salvage(body: bytes) -> Payload:
-    """What can still be told of a payload that does not have its event's shape."""
-    try:
-        msgspec.json.decode(body, type=_AnyObject)
-    except RecursionError:
-        raise Malformed("the body is nested too deeply") from None
-    except ValueError as error:
-        raise Malformed(f"the body is not a JSON object: {error}") from None
-    with suppress(ValueError):
-        return _COMMON_FIELDS.decode(body)
-    return Payload()

@@ -1,6 +1,5 @@
 """POST /webhooks/github. A 2xx means that the delivery is on disk and visible."""
 
-import binascii
 import re
 from collections.abc import Sequence
 from typing import cast
@@ -13,8 +12,10 @@ from gidgethub import ValidationFailure
 from gidgethub.sansio import validate_event
 from prometheus_client import Counter
 
-from ingest.interpret import Malformed, interpret
+from ingest.forms import payload_field
+from ingest.interpret import interpret
 from ingest.recorder import Recorder
+from ingest.salvage import Malformed
 from ingest.uploads import MIB, TooLarge, Uploads
 from store.database import Store
 from store.errors import Unavailable
@@ -23,7 +24,6 @@ QUEUED_BYTES = 32 * MIB
 
 _SIGNATURE = re.compile(r"sha256=[0-9a-f]{64}")
 _TOKEN = re.compile(r"[\w.:-]{1,128}", re.ASCII)
-_FORM_TO_QUOTED_PRINTABLE = bytes.maketrans(b"+%", b" =")
 _ANSWERS = Counter("hookstate_deliveries", "Webhook requests, by the status answered.", ["status"])
 _ACCEPTED = _ANSWERS.labels(202)
 
@@ -68,7 +68,7 @@ class Receiver:
         self._queued_bytes += size
         try:
             if request.headers.get("Content-Type", "").lower().startswith("application/x-www-form"):
-                body = _payload_field(body)
+                body = payload_field(body)
             received = interpret(guid, event, body)
             del body
             return await self._recorder.record(received)
@@ -108,15 +108,6 @@ def _header(request: web.BaseRequest, name: str) -> str:
     if not _TOKEN.fullmatch(value):
         raise Refusal(400, "bad_request", f"the {name} header is missing or malformed")
     return value
-
-
-def _payload_field(form: bytes) -> bytes:
-    field = re.search(rb"(?:^|&)payload=([^&]*)", form)
-    if field is None:
-        raise Malformed("the form has no payload field; send JSON as application/json")
-    # urllib builds an object for each escape, gigabytes for the largest body. Quoted-printable
-    # is the same encoding with another escape character, and its decoder works in one pass.
-    return binascii.a2b_qp(field[1].replace(b"=", b"%3D").translate(_FORM_TO_QUOTED_PRINTABLE))
 
 
 def _json(status: int, body: bytes) -> web.Response:

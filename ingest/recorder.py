@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import structlog
 
-from ingest.interpret import failed, interpret
+from ingest.interpret import failed, interpret, look_again
 from store import deliveries, payloads
 from store.database import Store
 from store.deliveries import Received
@@ -70,6 +70,10 @@ async def record_group(store: Store, group: Sequence[Received]) -> list[bool]:
 
 async def replay(store: Store, delivery_id: str) -> Delivery:
     stored = await store.read(deliveries.find, delivery_id)
+    if stored.status == "applied":
+        # Within one second, the order rules could take it for the next change.
+        await store.write(deliveries.replay, look_again(stored))
+        return stored
     again = interpret(stored.id, stored.event, payloads.unpack(stored.payload), stored.route)
     again.delivery.received_at = stored.received_at
     try:
