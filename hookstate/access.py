@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Literal
 
+from msgspec import Struct
+
 from hookstate.permissions import covers
 from store.queries.access import Standing
 from store.tables import App, Installation, Protection
@@ -37,7 +39,7 @@ class MissingPermission(View):
     requested_by_app: bool | None
 
 
-class Finding(View):
+class Finding(Struct, frozen=True):
     code: FindingCode
     level: Level
     message: str
@@ -100,7 +102,7 @@ def report(standing: Standing, required: Permissions, app: App | None) -> Access
             missing = missing_permissions(installation.permissions, required, app)
         findings = [*installation_findings(installation, missing, app)]
         if installation.status == "active":
-            findings += _protection_findings(standing.name, branch, protection)
+            findings += _protection_findings(branch, protection)
     levels = {finding.level for finding in findings}
     return AccessReport(
         repository=standing.name,
@@ -154,15 +156,14 @@ def installation_findings(
         yield _read_failed("installation", installation.last_error)
 
 
-def _protection_findings(
-    name: str, branch: str | None, protection: Protection
-) -> Iterator[Finding]:
+def _protection_findings(branch: str | None, protection: Protection) -> Iterator[Finding]:
+    """These name no repository, so that those with the same trouble can be listed together."""
     if protection.reason == "no_rule":
         yield Finding(
             "pull_request_not_required",
             "warn",
             f"The default branch {branch} needs no pull request, so a build could push to it.",
-            f"In the settings of {name}, under Rules, add an active ruleset for the default "
+            "In the repository's settings, under Rules, add an active ruleset for the default "
             'branch with "Require a pull request before merging".',
         )
     elif protection.reason == "plan_unavailable":
@@ -171,14 +172,14 @@ def _protection_findings(
             "warn",
             f"The default branch {branch} needs no pull request: on its plan, a private "
             "repository can have no rules.",
-            f"Upgrade the owner's plan or make {name} public, then require one in a ruleset.",
+            "Upgrade the owner's plan or make it public, then require one in a ruleset.",
         )
     elif protection.reason == "not_checked":
         yield Finding(
             "protection_not_checked",
             "warn",
             "The default branch's protection has not been read yet.",
-            f"Run `hookstate reconcile protection --repo {name}`.",
+            "Run `hookstate reconcile protection`.",
         )
     elif protection.reason == "classic_unreadable":
         yield Finding(
@@ -199,7 +200,7 @@ def _protection_findings(
             "app_can_bypass",
             "warn",
             f"The App may bypass the pull request rule on {branch}.",
-            f"Take the App off the bypass list of the rulesets that cover {name}.",
+            "Take the App off the bypass list of the rulesets that cover the repository.",
         )
     if protection.open_environments:
         yield Finding(
@@ -207,7 +208,7 @@ def _protection_findings(
             "note",
             f"Any branch may deploy to {', '.join(protection.open_environments)}, so a build's "
             "CI could read the secrets there.",
-            f"In the settings of {name}, under Environments, limit the deployment branches.",
+            "In the repository's settings, under Environments, limit the deployment branches.",
         )
     if protection.last_error:
         yield _read_failed("protection", protection.last_error)

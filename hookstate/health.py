@@ -28,15 +28,22 @@ class Health(View):
     dependencies: list[Dependency]
 
 
+STORE_IS_DOWN = Health("unhealthy", [Dependency("store", "unhealthy", "cannot be read or written")])
+
+
 async def check(store: Store, intervals: Mapping[JobName, float]) -> Health:
     """`intervals` is empty while reconciling is off."""
     try:
         progress = await store.read(operations.progress)
         if store.write_error:
-            await store.write(lambda tx: tx.next_serial())
+            await try_writing(store)
     except Unavailable:
-        return Health("unhealthy", [Dependency("store", "unhealthy", "cannot be read or written")])
+        return STORE_IS_DOWN
     return assess(progress, intervals, time.time())
+
+
+async def try_writing(store: Store) -> None:
+    await store.write(lambda tx: tx.next_serial())
 
 
 def assess(progress: Progress, intervals: Mapping[JobName, float], now: float) -> Health:
@@ -47,6 +54,10 @@ def assess(progress: Progress, intervals: Mapping[JobName, float], now: float) -
         dependencies.append(Dependency(name, "degraded" if trouble else "healthy", trouble or "ok"))
     is_healthy = all(dependency.status == "healthy" for dependency in dependencies)
     return Health("healthy" if is_healthy else "degraded", dependencies)
+
+
+def is_overdue(job: Job, interval: float, now: float) -> bool:
+    return now > (job.finished_at or 0) + 2 * interval + GRACE_SECONDS
 
 
 def _github(progress: Progress, is_reconciling: bool) -> Dependency:
@@ -62,7 +73,7 @@ def _trouble(job: Job, interval: float, deliveries_lost_at: float | None, now: f
         return "the first sweep has not finished"
     if job.last_error:
         return "the last sweep had failures"
-    if now > job.finished_at + 2 * interval + GRACE_SECONDS:
+    if is_overdue(job, interval, now):
         return "overdue"
     if deliveries_lost_at and job.finished_at < deliveries_lost_at:
         return "deliveries were lost, and the sweep that makes up for them has not finished"

@@ -10,10 +10,13 @@ from functools import partial
 from aiohttp import web
 
 import hookstate.api.routes  # noqa: F401
+from hookstate import metrics
 from hookstate.api.routing import ROUTES
 from hookstate.background import in_background
 from hookstate.connections import RECONCILING_IS_OFF, github_for, store_for
 from hookstate.listener import listening
+from hookstate.manifest import WEBHOOK_PATH
+from hookstate.page.routes import StatusPage
 from hookstate.service import Service
 from hookstate.settings import Settings, webhook_secret
 from hookstate.terminal import say
@@ -21,18 +24,22 @@ from ingest.receiver import Receiver
 from reconcile.schedule import scheduled
 from reconcile.worker import Worker
 
-WEBHOOK_PATH = "/webhooks/github"
 LARGEST_API_BODY = 2**20
 DAY = 86_400
 
 
 def application(service: Service) -> web.Application:
     settings = service.settings
-    secrets = [webhook_secret(settings)[0], settings.webhook_secret_previous]
+    secret, _ = webhook_secret(settings)
+    secrets = [secret, settings.webhook_secret_previous]
     app = web.Application(client_max_size=LARGEST_API_BODY)
     app.router.add_post(WEBHOOK_PATH, Receiver(service.store, list(filter(None, secrets))).handle)
     for route in ROUTES:
-        app.router.add_route(route.method, route.path, partial(route.handle, service))
+        handle: metrics.Handler = partial(route.handle, service)
+        if route.path == "/metrics":
+            handle = metrics.outlasting_the_store(handle)
+        app.router.add_route(route.method, route.path, handle)
+    app.router.add_routes(StatusPage(service, secret).routes())
     return app
 
 
@@ -61,6 +68,7 @@ async def serve(settings: Settings) -> None:
     _, secret_location = webhook_secret(settings)
     async with running(settings) as (address, service):
         say(f"hookstate is listening on {address}")
+        say(f"  status page     {address}/")
         say(f"  webhook URL     {address}{WEBHOOK_PATH}")
         say(f"  webhook secret  {secret_location}")
         say(f"  database        {service.store.backend.location}")

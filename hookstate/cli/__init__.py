@@ -5,7 +5,19 @@ from typing import Any
 import click
 
 from hookstate import __version__
-from hookstate.cli import backup, conflicts, deliveries, factories, keys, reconcile, serve, setup
+from hookstate.cli import (
+    backup,
+    conflicts,
+    deliveries,
+    doctor,
+    explain,
+    factories,
+    keys,
+    reconcile,
+    serve,
+    setup,
+    status,
+)
 from hookstate.errors import Mistake
 from hookstate.terminal import note
 from store.errors import StoreError
@@ -26,6 +38,10 @@ def main() -> None:
     """Knows the state of a GitHub App's repositories, so that gateways need not ask GitHub.
 
     Settings come from HOOKSTATE_… environment variables or a .env file.
+
+    \b
+    Shell completion (or zsh_source, fish_source):
+      eval "$(_HOOKSTATE_COMPLETE=bash_source hookstate)"
     """
 
 
@@ -34,10 +50,13 @@ for command in (
     backup.restore,
     conflicts.conflicts,
     deliveries.deliveries,
+    doctor.doctor,
+    explain.explain,
     factories.factories,
     keys.keys,
     reconcile.reconcile,
     serve.serve,
     setup.setup,
+    status.status,
 ):
     main.add_command(command)

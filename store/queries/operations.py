@@ -7,9 +7,22 @@ from msgspec import Struct
 
 from store import scope
 from store.errors import NotFound
+from store.links import IS_UNBOUND
 from store.records import table
 from store.sql import param
-from store.tables import ONLY_ROW, Delivery, Job, Quota, Run, Trigger, Watermark, Work
+from store.tables import (
+    ONLY_ROW,
+    Delivery,
+    Job,
+    Link,
+    Pull,
+    Quota,
+    Repository,
+    Run,
+    Trigger,
+    Watermark,
+    Work,
+)
 from store.transaction import Reader
 from store.vocabulary import JOB_NAMES, JobName, WorkKind
 
@@ -17,6 +30,7 @@ HOUR = 3600
 
 _deliveries, _jobs, _quotas = table(Delivery), table(Job), table(Quota)
 _runs, _triggers, _work = table(Run), table(Trigger), table(Work)
+_links, _pulls, _repositories = table(Link), table(Pull), table(Repository)
 
 _JOBS = sa.select(_jobs)
 _FAILING_WORK = sa.select(sa.func.count()).where(_work.c.last_error.is_not(None))
@@ -75,6 +89,36 @@ def totals(db: Reader) -> Totals:
         sa.select(sa.func.max(_deliveries.c.received_at)),
     )
     return Totals(*db.rows(sa.select(*(part.scalar_subquery() for part in parts)))[0])
+
+
+def count_live_triggers(db: Reader, factory: str) -> int:
+    statement = (
+        sa.select(sa.func.count())
+        .join_from(_triggers, _repositories, _repositories.c.id == _triggers.c.repository_id)
+        .where(_triggers.c.ended_at.is_(None), scope.repositories(scope.sees_all(factory)))
+    )
+    return int(db.column(statement, factory=factory)[0])
+
+
+def count_open_pulls(db: Reader, repository_id: int) -> int:
+    still_open = _pulls.c.repository_id == repository_id, _pulls.c.state == "open"
+    return int(db.column(sa.select(sa.func.count()).where(*still_open))[0])
+
+
+def count_repositories(db: Reader) -> int:
+    return int(db.column(sa.select(sa.func.count()).where(sa.not_(_repositories.c.removed)))[0])
+
+
+def uncovered_links(db: Reader) -> list[str]:
+    """The repositories that some factory is linked to and no installation covers."""
+    removed = sa.select(_repositories.c.id).where(_repositories.c.removed)
+    statement = (
+        sa.select(sa.func.min(_links.c.name))
+        .where(_links.c.name_key.like("%/%"), IS_UNBOUND | _links.c.repository_id.in_(removed))
+        .group_by(_links.c.name_key)
+        .order_by(_links.c.name_key)
+    )
+    return db.column(statement)
 
 
 def deliveries_by_hour(db: Reader, hours: int = 24) -> dict[float, int]:

@@ -1,0 +1,1 @@
+"""`hookstate doctor`: `examination` gathers the facts, `checks` judges them, `text` prints."""

@@ -1,0 +1,93 @@
+"""Gathering what the checks judge, and deciding whether to reread GitHub first."""
+
+import time
+from collections.abc import Mapping, Sequence
+
+from hookstate import health, reconciling
+from hookstate.access import AccessReport, report
+from hookstate.concerns import read_reports
+from hookstate.connections import github_for, job_intervals
+from hookstate.doctor import checks
+from hookstate.doctor.app_checks import NO_CREDENTIALS, app_checks
+from hookstate.doctor.checks import ACCESS_JOBS, Check, Diagnosis
+from hookstate.doctor.probe import probe
+from hookstate.manifest import web_address
+from hookstate.settings import Settings
+from store import runs
+from store.database import Store
+from store.queries import operations, repositories
+from store.queries.access import Standing
+from store.tables import App, Job
+from store.transaction import Reader, Transaction
+from store.vocabulary import DEFAULT_FACTORY, JobName, Permissions
+
+# Up to this many repositories, rereading costs a moment and a handful of requests.
+SMALL_APP = 100
+
+
+async def examine(settings: Settings, store: Store) -> Diagnosis:
+    await health.try_writing(store)
+    failed_deliveries = (await store.read(operations.totals)).failed_deliveries
+    is_served = await store.backend.is_served()
+    own = [checks.database(store.backend.location, failed_deliveries), checks.server(is_served)]
+
+    async with github_for(settings) as github:
+        found = await probe(store, github) if github else None
+    own += app_checks(found) if found else [NO_CREDENTIALS]
+    app = found.app if found and isinstance(found.app, App) else None
+
+    own.append(await _state(settings, store, is_served=is_served, can_reread=app is not None))
+    reports = await store.scan(_every_report, settings.required_permissions)
+    if app and own[-1].status != "fail":
+        known = await store.scan(repositories.installations, DEFAULT_FACTORY)
+        own.append(checks.installations(known, reports, _install_url(settings, app)))
+    return Diagnosis(own, reports)
+
+
+def should_reread(
+    jobs: Sequence[Job],
+    intervals: Mapping[JobName, float],
+    *,
+    repositories: int,
+    is_served: bool,
+    now: float,
+) -> bool:
+    if repositories <= SMALL_APP or not all(job.finished_at for job in jobs):
+        return True
+    # A server that is behind already has that work queued; asking again would only wait for it.
+    is_stale = any(now > (job.finished_at or 0) + intervals[job.name] for job in jobs)
+    return is_stale and not is_served
+
+
+async def _state(settings: Settings, store: Store, *, is_served: bool, can_reread: bool) -> Check:
+    progress, intervals = await store.read(operations.progress), job_intervals(settings)
+    jobs, now = [progress.jobs[name] for name in ACCESS_JOBS], time.time()
+    count = await store.read(operations.count_repositories)
+    if not (
+        can_reread
+        and should_reread(jobs, intervals, repositories=count, is_served=is_served, now=now)
+    ):
+        return checks.stored_state(jobs, intervals, now)
+    if count <= SMALL_APP:
+        await store.write(_ask_for_details, settings.required_permissions)
+    return checks.reread_state(
+        await reconciling.reconcile(settings, store, ACCESS_JOBS, None, None)
+    )
+
+
+def _ask_for_details(tx: Transaction, required: Permissions) -> None:
+    """A sweep rereads bypasses and environments only daily, which would hide a fix for a day."""
+    for each in read_reports(tx, DEFAULT_FACTORY, required):
+        if each.protection.app_can_bypass or each.protection.open_environments:
+            runs.start(tx, "protection", repository=each.repository)
+
+
+def _every_report(db: Reader, required: Permissions) -> list[AccessReport]:
+    app = repositories.app(db)
+    uncovered = [report(Standing(name), required, app) for name in operations.uncovered_links(db)]
+    return read_reports(db, DEFAULT_FACTORY, required) + uncovered
+
+
+def _install_url(settings: Settings, app: App) -> str:
+    apps = "github-apps" if settings.github_api_url.endswith("/api/v3") else "apps"
+    return f"{web_address(settings.github_api_url)}/{apps}/{app.slug}/installations/new"

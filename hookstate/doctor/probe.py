@@ -1,0 +1,87 @@
+"""What GitHub says, right now, of the App itself. Every call is a GET."""
+
+import asyncio
+import time
+from collections.abc import Awaitable
+from contextlib import aclosing
+from email.utils import parsedate_to_datetime
+from typing import NamedTuple, TypeVar
+
+import aiohttp
+from msgspec import Struct
+
+from ingest.shapes import Time
+from reconcile.github.client import GitHub
+from reconcile.github.failures import GitHubError
+from reconcile.jobs.installations import read_app
+from reconcile.reading import unless_refused
+from store.database import Store
+from store.tables import App
+
+T = TypeVar("T")
+
+ATTEMPTS_READ = 100
+
+
+class Webhook(Struct):
+    # May carry a password or a token.
+    url: str | None = None
+    # GitHub gives asterisks, or nothing where there is no secret.
+    secret: str | None = None
+    insecure_ssl: str | float = "0"
+
+
+class Attempt(Struct):
+    delivered_at: Time
+    # 0 where nothing answered.
+    status_code: int = 0
+
+
+class Probe(NamedTuple):
+    app: App | GitHubError
+    seconds_ahead: float | None
+    webhook: Webhook | GitHubError
+    # Newest first.
+    attempts: list[Attempt] | GitHubError
+
+
+async def probe(store: Store, github: GitHub) -> Probe:
+    answers = await asyncio.gather(
+        _or_failure(read_app(store, github)),
+        _seconds_ahead(github),
+        _or_failure(_webhook(github)),
+        _or_failure(_latest_attempts(github)),
+    )
+    return Probe(*answers)
+
+
+async def _or_failure(call: Awaitable[T]) -> T | GitHubError:
+    try:
+        return await call
+    except GitHubError as failure:
+        return failure
+
+
+async def _seconds_ahead(github: GitHub) -> float | None:
+    """Of GitHub's clock. A refusal is dated too, and that is when the clock matters most."""
+    headers = {"Authorization": await github.app.identity.authorization() or ""}
+    try:
+        async with github.session.get(f"{github.api_url}/app", headers=headers) as answer:
+            return time.time() - parsedate_to_datetime(answer.headers["Date"]).timestamp()
+    except (aiohttp.ClientError, TimeoutError, KeyError, ValueError):
+        return None
+
+
+async def _webhook(github: GitHub) -> Webhook:
+    found = await unless_refused(github.app.get("/app/hook/config", Webhook), "not_found")
+    return found or Webhook()
+
+
+async def _latest_attempts(github: GitHub) -> list[Attempt]:
+    latest = []
+    async with aclosing(github.app.each("/app/hook/deliveries", Attempt)) as attempts:
+        async for attempt in attempts:
+            latest.append(attempt)
+            if len(latest) == ATTEMPTS_READ:
+                break
+    return latest

@@ -1,0 +1,57 @@
+"""A diagnosis as lines for a person. Pure."""
+
+from collections.abc import Iterator, Sequence
+
+from hookstate.access import AccessReport, Finding
+from hookstate.concerns import concerns, tally
+from hookstate.doctor import checks
+from hookstate.doctor.checks import Diagnosis
+from hookstate.wording import counted, some_of
+
+# Up to this many repositories each get a check of their own.
+FEW = 20
+CONCERNS_SHOWN, NAMES_SHOWN = 30, 10
+INDENT = " " * len("pass  ")
+
+
+def lines(diagnosis: Diagnosis) -> Iterator[str]:
+    for check in diagnosis.own:
+        yield f"{check.status}  {check.name}: {check.message}"
+        if check.fix:
+            yield f"{INDENT}Fix: {check.fix}"
+    if reports := diagnosis.repositories:
+        yield ""
+        yield from _one_by_one(reports) if len(reports) <= FEW else _in_groups(reports)
+    counts = diagnosis.counts
+    yield ""
+    yield (
+        f"{counts['pass']:,} passed, {counted(counts['warn'], 'warning')}, "
+        f"{counted(counts['fail'], 'failure')}."
+    )
+
+
+def _one_by_one(reports: Sequence[AccessReport]) -> Iterator[str]:
+    first_with: dict[Finding, str] = {}
+    for report in reports:
+        check = checks.repository(report)
+        yield f"{check.status}  {check.name}"
+        if not report.findings:
+            yield f"{INDENT}{check.message}"
+        for finding in report.findings:
+            first = first_with.setdefault(finding, report.repository)
+            fix = finding.fix if first == report.repository else f"As for {first}."
+            yield f"{INDENT}{finding.message}"
+            yield f"{INDENT}Fix: {fix}"
+
+
+def _in_groups(reports: Sequence[AccessReport]) -> Iterator[str]:
+    found = concerns(reports)
+    for finding, names in found[:CONCERNS_SHOWN]:
+        yield f"{finding.level}  GitHub App: {some_of(names, NAMES_SHOWN)}"
+        yield f"{INDENT}{finding.message}"
+        yield f"{INDENT}Fix: {finding.fix}"
+    if len(found) > CONCERNS_SHOWN:
+        yield f"{INDENT}And {counted(len(found) - CONCERNS_SHOWN, 'more finding')}."
+    if passes := tally(reports)["pass"]:
+        yield f"pass  GitHub App: {counted(passes, 'repository', 'repositories')}"
+    yield f"{INDENT}--json has a check for each repository."

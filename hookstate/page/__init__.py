@@ -1,0 +1,1 @@
+"""The status page: server-rendered, with no scripts and no outside assets."""

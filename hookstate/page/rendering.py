@@ -1,0 +1,80 @@
+"""From a template to a response. Whatever a stranger named stays text."""
+
+import re
+from functools import cache
+from importlib.resources import files
+from urllib.parse import quote
+
+import jinja2
+from aiohttp import web
+from markupsafe import Markup, escape
+
+from hookstate import __version__, wording
+from hookstate.terminal import harmless
+from store.views import moment
+
+HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; style-src 'self'; form-action 'self'; "
+        "base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    # With no-referrer, a browser would also blank the Origin that `is_cross_site` reads.
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+_COMMAND_OR_LINK = re.compile(r"`([^`]+)`|(https://[\w./:%-]*[\w/])", re.ASCII)
+
+
+def render(template: str, *, status: int = 200, **values: object) -> web.Response:
+    text = _templates().get_template(template).render(values)
+    return web.Response(status=status, text=text, content_type="text/html", headers=HEADERS)
+
+
+@cache
+def stylesheet() -> bytes:
+    return (files("hookstate.page") / "status.css").read_bytes()
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("hookstate.page"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=_without_controls,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals["version"] = __version__
+    environment.filters |= {
+        "ago": wording.ago,
+        "counted": wording.counted,
+        "duration": wording.duration,
+        "gist": wording.gist,
+        "spoken": wording.spoken,
+        "advice": _advice,
+        "moment": moment,
+        "page_path": page_path,
+        "thousands": "{:,}".format,
+    }
+    return environment
+
+
+def page_path(repository: str) -> str:
+    return f"/repositories/{quote(repository)}"
+
+
+def _without_controls(value: object) -> object:
+    """Escaping leaves the marks that reorder text, with which one name can pose as another."""
+    return harmless(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _advice(fix: str) -> Markup:
+    """A finding's fix, which holds no branch or ruleset name, with its commands and links."""
+
+    def marked_up(found: re.Match[str]) -> str:
+        return f"<code>{found[1]}</code>" if found[1] else f'<a href="{found[2]}">{found[2]}</a>'
+
+    return Markup(_COMMAND_OR_LINK.sub(marked_up, str(escape(harmless(fix)))))

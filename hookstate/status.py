@@ -1,0 +1,96 @@
+"""How the service is doing: one reading for `hookstate status`, the status page and the metrics."""
+
+import time
+from collections.abc import Mapping
+from datetime import datetime
+
+from hookstate import health
+from store.queries import operations
+from store.queries.operations import QueueDepth
+from store.tables import Job, Quota
+from store.transaction import Reader
+from store.views import View, moment
+from store.vocabulary import JobName
+
+
+class Freshness(View):
+    name: JobName
+    status: health.Status
+    message: str
+    interval_seconds: float | None
+    started_at: datetime | None
+    finished_at: datetime | None
+    succeeded_at: datetime | None
+    # May name a repository, so no tenant is shown it.
+    last_error: str | None
+
+
+class QuotaLeft(View):
+    installation_id: int
+    resource: str
+    limit: int
+    remaining: int
+    reset_at: datetime
+    blocked_until: datetime | None
+
+    @property
+    def share(self) -> float:
+        return 0 if self.blocked_until else self.remaining / self.limit
+
+
+class Status(View):
+    health: health.Health
+    jobs: list[Freshness]
+    queue: list[QueueDepth]
+    # The scarcest first. One whose hour has run out is full again, and is left out.
+    quotas: list[QuotaLeft]
+    repositories: int
+    live_triggers: int
+    failed_deliveries: int
+    last_delivery_at: datetime | None
+
+
+def read_status(db: Reader, intervals: Mapping[JobName, float]) -> Status:
+    now, progress, totals = time.time(), operations.progress(db), operations.totals(db)
+    verdict = health.assess(progress, intervals, now)
+    quotas = [_left(quota, now) for quota in operations.quotas(db) if _is_in_force(quota, now)]
+    return Status(
+        health=verdict,
+        jobs=[_freshness(job, intervals.get(job.name), verdict) for job in progress.jobs.values()],
+        queue=operations.queue_depths(db),
+        quotas=sorted(quotas, key=lambda quota: quota.share),
+        repositories=operations.count_repositories(db),
+        live_triggers=totals.live_triggers,
+        failed_deliveries=totals.failed_deliveries,
+        last_delivery_at=moment(totals.last_delivery_at),
+    )
+
+
+def _freshness(job: Job, interval: float | None, verdict: health.Health) -> Freshness:
+    switched_off = health.Dependency(job.name, "degraded", "off")
+    own = next((each for each in verdict.dependencies if each.name == job.name), switched_off)
+    return Freshness(
+        name=job.name,
+        status=own.status,
+        message=own.message,
+        interval_seconds=interval,
+        started_at=moment(job.started_at),
+        finished_at=moment(job.finished_at),
+        succeeded_at=moment(job.succeeded_at),
+        last_error=job.last_error,
+    )
+
+
+def _is_in_force(quota: Quota, now: float) -> bool:
+    return now < quota.blocked_until or (now < quota.reset_at and quota.limit > 0)
+
+
+def _left(quota: Quota, now: float) -> QuotaLeft:
+    return QuotaLeft(
+        installation_id=quota.installation_id,
+        resource=quota.resource,
+        limit=quota.limit,
+        remaining=quota.remaining,
+        reset_at=moment(quota.reset_at),
+        blocked_until=moment(quota.blocked_until) if now < quota.blocked_until else None,
+    )
