@@ -1,0 +1,1 @@
+"""Each section has a `measure`, which yields its rows of the table."""

@@ -1,0 +1,259 @@
+"""Fills a SQLite store in bulk with what hookstate would have learned of a simulated GitHub."""
+
+import os
+import random
+import sqlite3
+import time
+import uuid
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager, closing
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from benchmarks import traffic
+from fixtures.github import GitHub, Pull
+from store import payloads, tables
+from store.database import open_store
+from store.records import LAYOUTS
+from store.sqlite import SqliteSession
+from store.views import pull_view
+from store.vocabulary import DEFAULT_FACTORY, JOB_NAMES, EventType
+
+# Inside the default retention, so that the server prunes none of it.
+HISTORY_SECONDS = 25 * traffic.DAY
+BATCH = 10_000
+
+
+@asynccontextmanager
+async def seeder(file: Path, github: GitHub) -> AsyncIterator["Seeder"]:
+    file.parent.mkdir(parents=True, mode=0o700)
+    async with open_store(file):
+        pass
+    with closing(sqlite3.connect(file, isolation_level=None)) as connection:
+        connection.executescript(
+            "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -600000"
+        )
+        session = SqliteSession(connection)
+        session.begin_write()
+        yield Seeder(session, github)
+        session.commit()
+    # Or the kernel would still be writing it out during the measurement.
+    os.sync()
+
+
+class Seeder:
+    def __init__(self, session: SqliteSession, github: GitHub) -> None:
+        self._session, self._github = session, github
+        self._now, self._chance = time.time(), random.Random(0)
+        self._pulls = [
+            pull for each in github.repositories.values() for pull in each.pulls.values()
+        ]
+        self._stored = {pull: self._pull(pull) for pull in self._pulls}
+
+    def state(self) -> None:
+        """Installations, repositories and pull requests, as if every sweep had just ended."""
+        github, now = self._github, self._now
+        self._put(
+            tables.Installation(
+                id=each.id,
+                account_id=each.account_id,
+                account=each.login,
+                permissions=each.permissions,
+                settings_url=f"{github.url}/settings/installations/{each.id}",
+                checked_at=now,
+            )
+            for each in github.installations.values()
+        )
+        self._put(
+            tables.Repository(
+                id=each.id,
+                node_id=each.node_id,
+                name=each.full_name,
+                name_key=each.full_name.lower(),
+                owner_id=each.account.id,
+                installation_id=each.account.installation.id,
+                default_branch=each.default_branch,
+            )
+            for each in github.repositories.values()
+        )
+        self._put(
+            tables.Protection(
+                repository_id=each.id,
+                pull_request="required" if each.classic else "not_required",
+                reason="classic" if each.classic else "no_rule",
+                required_approvals=1 if each.classic else None,
+                open_environments=[],
+                checked_at=now,
+                environments_checked_at=now,
+            )
+            for each in github.repositories.values()
+        )
+        self._put(
+            tables.BaseBranch(repository_id=each.id, name=each.default_branch)
+            for each in github.repositories.values()
+        )
+        self._put(self._stored.values())
+        self._put(
+            tables.Job(name=job, started_at=now, finished_at=now, succeeded_at=now)
+            for job in JOB_NAMES
+        )
+
+    def triggers(self, count: int) -> None:
+        """A live one for each conflicting pull request; the rest, older, have ended."""
+        live = [pull for pull in self._pulls if pull.conflicting]
+        self._chance.shuffle(live)
+        ended = self._chance.choices(self._pulls, k=count - len(live))
+        found = [
+            self._trigger(pull, n, self._time(n, count)) for n, pull in enumerate(ended + live)
+        ]
+        for trigger in found[: len(ended)]:
+            trigger.ended_at, trigger.end_reason = trigger.detected_at + 60, "head_moved"
+        for pull, trigger in zip(live, found[len(ended) :], strict=True):
+            self._stored[pull].trigger_id = trigger.id
+        self._put(found)
+        self._put(self._stored[pull] for pull in live)
+        self._advance("serial", count)
+
+    def runs(self, count: int) -> None:
+        self._put(
+            tables.Run(
+                id=str(uuid.uuid4()),
+                serial=n + 1,
+                job=JOB_NAMES[n % len(JOB_NAMES)],
+                factory=DEFAULT_FACTORY,
+                installation_id=None,
+                repository=None,
+                created_at=self._time(n, count),
+                finished_at=self._time(n, count),
+                status="succeeded",
+            )
+            for n in range(count)
+        )
+        self._advance("serial", count)
+
+    def history(
+        self, events: int, deliveries: int, types: dict[EventType, float] | None = None
+    ) -> None:
+        """The last `deliveries` events each have a delivery and a head move.
+
+        `types` weighs the events' types. All carry a head move's data, which is of a usual size.
+        """
+        types = types or {"pull_request.head_moved": 1}
+        some = list(self._github.repositories.values())[:10]
+        packed = [payloads.pack(each.body()) for each in islice(traffic.head_moves(some), 100)]
+        data = {pull: self._event_data(pull) for pull in self._pulls}
+        [[head]] = self._session.run("SELECT last_event FROM ledger", {})
+        undelivered_through = head + events - deliveries
+        for start in range(0, events, BATCH):
+            numbers = range(start, min(start + BATCH, events))
+            pulls = self._chance.choices(self._pulls, k=len(numbers))
+            kinds = self._chance.choices(list(types), list(types.values()), k=len(numbers))
+            batch = [
+                (pull, self._event(pull, head + n + 1, kind, self._time(n, events), data[pull]))
+                for n, pull, kind in zip(numbers, pulls, kinds, strict=True)
+            ]
+            self._put(event for _, event in batch)
+            delivered = [(pull, event) for pull, event in batch if event.id > undelivered_through]
+            self._put(_delivery(*each, self._chance.choice(packed)) for each in delivered)
+            self._put(self._move(pull, event.at) for pull, event in delivered)
+        self._advance("last_event", events)
+
+    def head_moves(self, pull: Pull, count: int) -> None:
+        self._put(self._move(pull, self._time(n, count)) for n in range(count))
+
+    def _put(self, records: Iterable[Any]) -> None:
+        if listed := list(records):
+            layout = LAYOUTS[type(listed[0])]
+            self._session.upsert(layout.table, list(map(layout.to_row, listed)))
+
+    def _advance(self, counter: str, by: int) -> None:
+        self._session.run(f"UPDATE ledger SET {counter} = {counter} + :by", {"by": by})
+
+    def _time(self, n: int, of: int) -> float:
+        return self._now - traffic.DAY - 60 - HISTORY_SECONDS * (1 - n / of)
+
+    def _pull(self, pull: Pull) -> tables.Pull:
+        answer = "conflicting" if pull.conflicting else "mergeable"
+        return tables.Pull(
+            repository_id=pull.repository.id,
+            number=pull.number,
+            node_id=pull.node_id,
+            state="open",
+            head_ref=pull.head_ref,
+            head_sha=pull.head_sha,
+            base_ref=pull.base_ref,
+            base_sha=pull.base_sha,
+            from_fork=False,
+            draft=False,
+            updated_at=pull.updated_at,
+            mergeability=answer,
+            belief=tables.Belief(believed=answer),
+            checked_at=self._now,
+        )
+
+    def _trigger(self, pull: Pull, n: int, at: float) -> tables.Trigger:
+        return tables.Trigger(
+            id=str(uuid.uuid4()),
+            serial=n + 1,
+            repository_id=pull.repository.id,
+            installation_id=pull.repository.account.installation.id,
+            number=pull.number,
+            head_ref=pull.head_ref,
+            head_sha=pull.head_sha,
+            base_ref=pull.base_ref,
+            base_sha=pull.base_sha,
+            from_fork=False,
+            draft=False,
+            detected_at=at,
+            checked_at=at,
+        )
+
+    def _event_data(self, pull: Pull) -> str:
+        view = msgspec.to_builtins(pull_view(self._stored[pull], pull.repository.full_name))
+        return msgspec.json.encode(
+            view | {"before": pull.base_sha, "after": pull.head_sha}
+        ).decode()
+
+    def _event(self, pull: Pull, id: int, kind: EventType, at: float, data: str) -> tables.Event:
+        repository = pull.repository
+        return tables.Event(
+            id=id,
+            type=kind,
+            at=at,
+            source="webhook",
+            delivery_id=str(uuid.UUID(int=self._chance.getrandbits(128))),
+            data=data,
+            account_id=repository.account.id,
+            installation_id=repository.account.installation.id,
+            repository_id=repository.id,
+            repository=repository.full_name,
+        )
+
+    def _move(self, pull: Pull, at: float) -> tables.HeadMove:
+        return tables.HeadMove(
+            repository_id=pull.repository.id,
+            number=pull.number,
+            at=at // 1,
+            before=self._chance.randbytes(20).hex(),
+            after=self._chance.randbytes(20).hex(),
+            source="webhook",
+            inferred=False,
+        )
+
+
+def _delivery(pull: Pull, event: tables.Event, payload: bytes) -> tables.Delivery:
+    return tables.Delivery(
+        id=event.delivery_id,
+        event="pull_request",
+        action="synchronize",
+        received_at=event.at,
+        route="webhook",
+        status="applied",
+        installation_id=event.installation_id,
+        repository_id=event.repository_id,
+        number=pull.number,
+        payload=payload,
+    )
