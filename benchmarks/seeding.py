@@ -7,6 +7,7 @@ import time
 import uuid
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, closing
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ from store import payloads, tables
 from store.database import open_store
 from store.records import LAYOUTS
 from store.sqlite import SqliteSession
-from store.views import pull_view
+from store.views import protection_view, pull_view, trigger_view
 from store.vocabulary import DEFAULT_FACTORY, JOB_NAMES, EventType
 
 # Inside the default retention, so that the server prunes none of it.
@@ -52,6 +53,7 @@ class Seeder:
             pull for each in github.repositories.values() for pull in each.pulls.values()
         ]
         self._stored = {pull: self._pull(pull) for pull in self._pulls}
+        self._data = cache(self._event_data)
 
     def state(self) -> None:
         """Installations, repositories and pull requests, as if every sweep had just ended."""
@@ -110,7 +112,7 @@ class Seeder:
             self._trigger(pull, n, self._time(n, count)) for n, pull in enumerate(ended + live)
         ]
         for trigger in found[: len(ended)]:
-            trigger.ended_at, trigger.end_reason = trigger.detected_at + 60, "head_moved"
+            _end(trigger)
         for pull, trigger in zip(live, found[len(ended) :], strict=True):
             self._stored[pull].trigger_id = trigger.id
         self._put(found)
@@ -139,12 +141,11 @@ class Seeder:
     ) -> None:
         """The last `deliveries` events each have a delivery and a head move.
 
-        `types` weighs the events' types. All carry a head move's data, which is of a usual size.
+        `types` weighs the events' types, which may be of pull requests, conflicts or protection.
         """
         types = types or {"pull_request.head_moved": 1}
         some = list(self._github.repositories.values())[:10]
         packed = [payloads.pack(each.body()) for each in islice(traffic.head_moves(some), 100)]
-        data = {pull: self._event_data(pull) for pull in self._pulls}
         [[head]] = self._session.run("SELECT last_event FROM ledger", {})
         undelivered_through = head + events - deliveries
         for start in range(0, events, BATCH):
@@ -152,7 +153,7 @@ class Seeder:
             pulls = self._chance.choices(self._pulls, k=len(numbers))
             kinds = self._chance.choices(list(types), list(types.values()), k=len(numbers))
             batch = [
-                (pull, self._event(pull, head + n + 1, kind, self._time(n, events), data[pull]))
+                (pull, self._event(pull, head + n + 1, kind, self._time(n, events)))
                 for n, pull, kind in zip(numbers, pulls, kinds, strict=True)
             ]
             self._put(event for _, event in batch)
@@ -211,13 +212,21 @@ class Seeder:
             checked_at=at,
         )
 
-    def _event_data(self, pull: Pull) -> str:
-        view = msgspec.to_builtins(pull_view(self._stored[pull], pull.repository.full_name))
-        return msgspec.json.encode(
-            view | {"before": pull.base_sha, "after": pull.head_sha}
-        ).decode()
+    def _event_data(self, pull: Pull, kind: EventType) -> str:
+        name = pull.repository.full_name
+        if kind.startswith("conflict."):
+            trigger = self._trigger(pull, 0, self._now)
+            if kind == "conflict.ended":
+                _end(trigger)
+            return msgspec.json.encode(trigger_view(trigger, name)).decode()
+        if kind == "protection.changed":
+            view = before = after = protection_view(tables.Protection(pull.repository.id))
+        else:
+            view, before, after = pull_view(self._stored[pull], name), pull.base_sha, pull.head_sha
+        change = {"before": before, "after": after}
+        return msgspec.json.encode(msgspec.to_builtins(view) | change).decode()
 
-    def _event(self, pull: Pull, id: int, kind: EventType, at: float, data: str) -> tables.Event:
+    def _event(self, pull: Pull, id: int, kind: EventType, at: float) -> tables.Event:
         repository = pull.repository
         return tables.Event(
             id=id,
@@ -225,7 +234,7 @@ class Seeder:
             at=at,
             source="webhook",
             delivery_id=str(uuid.UUID(int=self._chance.getrandbits(128))),
-            data=data,
+            data=self._data(pull, kind),
             account_id=repository.account.id,
             installation_id=repository.account.installation.id,
             repository_id=repository.id,
@@ -242,6 +251,10 @@ class Seeder:
             source="webhook",
             inferred=False,
         )
+
+
+def _end(trigger: tables.Trigger) -> None:
+    trigger.ended_at, trigger.end_reason = trigger.detected_at + 60, "head_moved"
 
 
 def _delivery(pull: Pull, event: tables.Event, payload: bytes) -> tables.Delivery:

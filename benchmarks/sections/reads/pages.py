@@ -98,7 +98,10 @@ async def _feed_places(hookstate: Hookstate) -> dict[str, str | None]:
 
 
 async def _time(hookstate: Hookstate, path: str, key: str, place: str, cursor: str | None) -> Page:
-    times = [await hookstate.seconds_for("GET", _at(path, cursor), key) for _ in range(REPEATS)]
+    times: list[float] = []
+    # Noise does not explain a page that is far over, so that one is not repeated.
+    while len(times) < REPEATS and sum(times) < 25 * TARGET_SECONDS:
+        times.append(await hookstate.seconds_for("GET", _at(path, cursor), key))
     return Page(median(times), path, place)
 
 
