@@ -44,6 +44,15 @@ def read_lags(stored: Pull, read: PullDetails, now: float) -> bool:
     return shows_previous_head and now < stored.head_moved_at + API_LAG_SECONDS
 
 
+def read_disputes(stored: Pull, read: PullDetails) -> bool:
+    return read.updated_at == stored.updated_at and not agrees(stored, read)
+
+
+def doubt_left(stored: Pull, now: float) -> float:
+    """For how many more seconds a read of a row that was in trouble may be one that lags."""
+    return max(0, stored.head_moved_at + API_LAG_SECONDS - now) if stored.failures else 0
+
+
 def agrees(stored: Pull, other: PullDetails) -> bool:
     return (
         stored.state == other.state

@@ -1,9 +1,12 @@
 """PostgreSQL: one advisory lock orders the writes of all replicas, and NOTIFY wakes them."""
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
+import os
+import re
+import socket
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any, TypeVar
 
@@ -22,6 +25,11 @@ T = TypeVar("T")
 WRITE_LOCK_ID, SERVED_LOCK_ID = 0x686F6F6B_00000001, 0x686F6F6B_00000002
 WRITE_LOCK = f"SELECT pg_advisory_xact_lock({WRITE_LOCK_ID})"
 SAFETY_POLL_SECONDS = 1
+RECONNECT_SECONDS = 0.25
+# A frozen server's kernel still answers, so no TCP timeout ever ends a call to it.
+SILENCE_SECONDS = 3
+# libpq would take the rest of such a password for the host or database, and quote it in errors.
+SPILLED_PASSWORD = re.compile(r"://[^@/]*[@/][^?]*@")
 CONNECTION_DEFAULTS = {
     "application_name": "hookstate",
     "connect_timeout": 2,
@@ -126,9 +134,38 @@ class _RowStatements:
 _statements = cache(_RowStatements)
 
 
+class _Lines:
+    """The sockets to the server, kept so that calls stuck on a silent one can be ended."""
+
+    def __init__(self) -> None:
+        self.is_silent = False
+        self._sockets: dict[object, socket.socket] = {}
+
+    def add(self, connection: psycopg.BaseConnection[Any]) -> None:
+        # A duplicate, because libpq may close its descriptor and another file take the number.
+        self._sockets[connection] = socket.socket(fileno=os.dup(connection.fileno()))
+
+    def remove(self, connection: psycopg.BaseConnection[Any]) -> None:
+        self._sockets.pop(connection).close()
+
+    @contextmanager
+    def expecting_answer(self) -> Iterator[None]:
+        alarm = asyncio.get_running_loop().call_later(SILENCE_SECONDS, self.hang_up)
+        try:
+            yield
+        finally:
+            alarm.cancel()
+
+    def hang_up(self) -> None:
+        self.is_silent = True
+        for line in list(self._sockets.values()):
+            with suppress(OSError):
+                line.shutdown(socket.SHUT_RDWR)
+
+
 class PostgresLane(Lane):
-    def __init__(self, connect: Callable[[], psycopg.Connection[Any]]) -> None:
-        self._connect = connect
+    def __init__(self, connect: Callable[[], psycopg.Connection[Any]], lines: _Lines) -> None:
+        self._connect, self._lines = connect, lines
         self._thread = ThreadPoolExecutor(1)
         self._session: PostgresSession | None = None
 
@@ -140,9 +177,11 @@ class PostgresLane(Lane):
         self._thread.shutdown()
 
     def _call(self, function: Callable[[Session], T]) -> T:
+        if self._lines.is_silent:
+            raise Unavailable("PostgreSQL has stopped answering")
         was_connected = self._session is not None
         try:
-            self._session = self._session or PostgresSession(self._connect())
+            self._session = self._session or self._open()
             self._session.commit_sent = False
             return function(self._session)
         except DATABASE_FAULTS as error:
@@ -151,10 +190,22 @@ class PostgresLane(Lane):
             self._disconnect()
             if was_connected and died_idle:
                 return self._call(function)
-            raise Unavailable(f"PostgreSQL says: {str(error).splitlines()[0]}") from error
+            raise Unavailable(f"PostgreSQL says: {_first_line(error)}") from error
+
+    def _open(self) -> PostgresSession:
+        try:
+            connection = self._connect()
+        except psycopg.OperationalError as error:
+            cause = _first_line(error).removeprefix("connection failed: ")
+            raise Unavailable(
+                f"cannot use PostgreSQL: {cause}; check the server and HOOKSTATE_DATABASE_URL"
+            ) from error
+        self._lines.add(connection)
+        return PostgresSession(connection)
 
     def _disconnect(self) -> None:
         if self._session:
+            self._lines.remove(self._session.connection)
             self._session.connection.close()
             self._session = None
 
@@ -164,19 +215,13 @@ class Postgres(Backend):
     quick_readers = 3
 
     def __init__(self, url: str) -> None:
-        try:
-            given = conninfo_to_dict(url)
-        except psycopg.ProgrammingError:
-            # libpq's own message quotes the URL, password and all.
-            raise Invalid(
-                "HOOKSTATE_DATABASE_URL is not a valid PostgreSQL URL; "
-                "check its parameters, and percent-encode the password"
-            ) from None
+        given = _parse(url)
+        self._lines = _Lines()
         self._options: dict[str, Any] = CONNECTION_DEFAULTS | given | {"autocommit": True}
         self.location = f"PostgreSQL database {given.get('dbname', '')}".strip()
 
     async def open_lane(self) -> Lane:
-        return PostgresLane(self._connect)
+        return PostgresLane(self._connect, self._lines)
 
     def engine(self) -> sa.Engine:
         def connect() -> psycopg.Connection[Any]:
@@ -194,16 +239,37 @@ class Postgres(Backend):
 
     async def watch(self, on_commit: Callable[[], None]) -> None:
         while True:
-            with suppress(psycopg.Error):
-                async with await psycopg.AsyncConnection.connect(**self._options) as listener:
-                    await listener.execute(f"SELECT pg_advisory_lock_shared({SERVED_LOCK_ID})")
-                    await listener.execute("LISTEN hookstate")
-                    while True:
-                        on_commit()
-                        async for _ in listener.notifies(timeout=SAFETY_POLL_SECONDS):
-                            on_commit()
+            try:
+                listener = await psycopg.AsyncConnection.connect(**self._options)
+            except psycopg.errors.ConnectionTimeout:
+                self._lines.hang_up()
+            except psycopg.Error:
+                # A refusal is quick, and may concern new connections only.
+                self._lines.is_silent = False
+            else:
+                with suppress(psycopg.Error):
+                    await self._listen(listener, on_commit)
             on_commit()
-            await asyncio.sleep(SAFETY_POLL_SECONDS)
+            await asyncio.sleep(RECONNECT_SECONDS)
+
+    async def _listen(
+        self, listener: psycopg.AsyncConnection[Any], on_commit: Callable[[], None]
+    ) -> None:
+        self._lines.add(listener)
+        self._lines.is_silent = False
+        try:
+            with self._lines.expecting_answer():
+                await listener.execute(f"SELECT pg_advisory_lock_shared({SERVED_LOCK_ID})")
+            while True:
+                # Repeating it changes nothing, and shows whether the server still answers.
+                with self._lines.expecting_answer():
+                    await listener.execute("LISTEN hookstate")
+                on_commit()
+                async for _ in listener.notifies(timeout=SAFETY_POLL_SECONDS):
+                    on_commit()
+        finally:
+            self._lines.remove(listener)
+            await listener.close()
 
     async def is_served(self) -> bool:
         async with await psycopg.AsyncConnection.connect(**self._options) as connection:
@@ -219,3 +285,18 @@ class Postgres(Backend):
         connection = psycopg.connect(**self._options)
         connection.execute(SESSION_SETTINGS)
         return connection
+
+
+def _parse(url: str) -> dict[str, Any]:
+    if not SPILLED_PASSWORD.search(url):
+        # libpq's own message quotes the URL, password and all.
+        with suppress(psycopg.ProgrammingError):
+            return conninfo_to_dict(url)
+    raise Invalid(
+        "HOOKSTATE_DATABASE_URL is not a valid PostgreSQL URL; "
+        "check its parameters, and percent-encode the password"
+    )
+
+
+def _first_line(error: psycopg.Error) -> str:
+    return str(error).partition("\n")[0]

@@ -1,0 +1,170 @@
+"""The durable work queue, and the invariants that the database itself guards."""
+
+import asyncio
+
+import pytest
+import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from msgspec.structs import replace
+from sqlmodel import SQLModel
+
+from store import facts, leases, runs
+from store.leases import LEASE_SECONDS, Done, LeaseLost
+from store.tables import Delivery, Trigger, Work
+from tests.drill import drilling
+from tests.harness import eventually, serving
+
+pytestmark = pytest.mark.database
+
+# In SQLite's words, and in PostgreSQL's.
+DUPLICATE = "UNIQUE constraint failed|duplicate key value"
+
+
+@pytest.fixture
+async def drill(tmp_path):
+    async with drilling(tmp_path) as drill:
+        yield drill
+
+
+async def approvals(drill):
+    return (await drill.hookstate.access(drill.repositories[0]))["protection"]["requiredApprovals"]
+
+
+async def test_a_burst_during_a_read_earns_exactly_one_more(drill):
+    await drill.hold("protection", "/graphql")
+    drill.github.requests.clear()
+    ruleset = drill.repositories[0].add_ruleset()
+    for count in range(2, 51):
+        ruleset.edit(approvals=count)
+    await drill.deliver()
+
+    await drill.release()
+
+    assert await approvals(drill) == 50
+    assert sum("query Protection" in each.query for each in drill.github.requests) == 1
+
+
+@pytest.mark.parametrize("is_in_hand", [False, True], ids=["waiting", "in-hand"])
+async def test_work_survives_a_restart(tmp_path, github, repo, database_url, is_in_hand):
+    def life(**settings):
+        return serving(tmp_path, github, database_url=database_url, **settings)
+
+    pull = repo.open_pull()
+    github.forget()
+    async with life() as hookstate:
+        await hookstate.swept()
+    async with life(reconciling=is_in_hand):
+        gate = github.hold("/graphql")
+        repo.push("main", conflicts=[pull])
+        assert await github.deliver() == [202]
+        if is_in_hand:
+            await gate.reached()
+        gate.clear()
+
+    async with life() as hookstate:
+        [trigger] = await eventually(hookstate.triggers, seconds=LEASE_SECONDS - 3)
+
+        assert trigger["headSha"] == pull.head_sha
+        assert len(await hookstate.every("/v1/reconcile-runs")) == 4, "only the first sweeps ran"
+
+
+async def test_an_expired_lease_is_taken_over_and_its_old_holder_cannot_commit(drill):
+    [repo], store = drill.repositories, drill.hookstate.store
+
+    def ask_and_take(tx):
+        runs.start(tx, "protection")
+        return leases.take(tx, tx.one(Work, ("protection", repo.id)), 1)
+
+    lease = await store.write(ask_and_take)
+    stale = facts.ProtectionRead(repo.id, "main", facts.Verdict("not_required", "no_rule"), {})
+    hand_in = (leases.finish, lease, {repo.id: [stale]}, {repo.id: Done()}, [])
+    with drill.github.quietly():
+        repo.add_ruleset(approvals=2)
+    drill.wait(LEASE_SECONDS - 1)
+    await drill.hookstate.reconcile("pulls")
+    assert await approvals(drill) is None, "nobody else may read while the lease lasts"
+
+    gate = drill.github.hold("/graphql")
+    drill.wait(2)
+    await store.write(lambda tx: None)
+    await gate.reached()
+    with pytest.raises(LeaseLost):
+        await store.write(*hand_in)
+    gate.release()
+    await drill.work()
+    with pytest.raises(LeaseLost):
+        await store.write(*hand_in)
+
+    assert await approvals(drill) == 2
+
+
+async def test_the_database_refuses_a_second_live_trigger(drill):
+    [live] = await drill.hookstate.triggers()
+
+    def add_twin(tx, **changes):
+        tx.append(replace(tx.one(Trigger, live["id"]), **changes))
+
+    with pytest.raises(Exception, match=DUPLICATE):
+        await drill.hookstate.store.write(add_twin, id="live")
+    await drill.hookstate.store.write(add_twin, id="ended", ended_at=1.0, end_reason="resolved")
+
+    assert await drill.hookstate.triggers() == [live]
+
+
+async def test_the_database_refuses_a_second_row_for_a_delivery(start, github):
+    hookstate = await start(reconciling=False)
+    github.ping()
+    [ping] = github.outbox
+    await github.deliver()
+
+    with pytest.raises(Exception, match=DUPLICATE):
+        await hookstate.store.write(lambda tx: tx.append(tx.one(Delivery, ping.guid)))
+
+    assert await github.deliver(ping) == [200]
+
+
+async def test_the_migrations_build_the_schema_that_the_tables_describe(start):
+    backend = (await start(reconciling=False)).store.backend
+
+    def compare():
+        with backend.engine().connect() as connection:
+            context = MigrationContext.configure(connection, opts={"compare_type": _types_differ})
+            return compare_metadata(context, SQLModel.metadata), _overlooked(connection)
+
+    changes, overlooked = await asyncio.to_thread(compare)
+
+    assert changes == []
+    assert overlooked == {
+        table.name: (
+            table.primary_key.columns.keys(),
+            {each.name for each in table.indexes if _is_partial(each.dialect_kwargs)},
+        )
+        for table in SQLModel.metadata.sorted_tables
+    }
+
+
+def _types_differ(context, migrated, described, migrated_type, described_type):
+    """FLOAT with no precision is DOUBLE on both databases. None leaves the rest to Alembic."""
+    is_double = type(described_type) is sa.Float and isinstance(migrated_type, sa.Double)
+    return False if is_double else None
+
+
+def _overlooked(connection):
+    """Primary keys, and which indexes are partial: Alembic compares neither."""
+    schema = sa.inspect(connection)
+    return {
+        name: (
+            schema.get_pk_constraint(name)["constrained_columns"],
+            {
+                each["name"]
+                for each in schema.get_indexes(name)
+                if _is_partial(each.get("dialect_options", {}))
+            },
+        )
+        for name in set(schema.get_table_names()) - {"alembic_version"}
+    }
+
+
+def _is_partial(options):
+    return any(options.get(f"{name}_where") is not None for name in ("sqlite", "postgresql"))
