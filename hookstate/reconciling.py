@@ -33,16 +33,21 @@ async def reconcile(
     installation_id: int | None,
     repository: str | None,
 ) -> list[Run]:
+    wanted = jobs, installation_id, repository
     async with github_for(settings) as github:
         if github is None:
             raise Mistake(RECONCILING_IS_OFF)
         async with in_background(Worker(store, github, settings.settle_seconds).run()):
             with _progress_bar() as show:
-                if await store.read(_must_discover, jobs, installation_id, repository):
+                done = []
+                if await store.read(_must_discover, *wanted):
                     discovery = await _run(store, show, "installations")
                     if discovery.status != "succeeded":
-                        return [discovery]
-                done = [await _run(store, show, job, installation_id, repository) for job in jobs]
+                        if await store.read(_must_discover, *wanted):
+                            return [discovery]
+                        # Some other installation failed, which matters only if all were asked for.
+                        done = [] if installation_id or repository else [discovery]
+                done += [await _run(store, show, job, installation_id, repository) for job in jobs]
             await _follow_up(store)
     return done
 
@@ -52,7 +57,8 @@ def _must_discover(
 ) -> bool:
     """Whether what the jobs are to cover is unknown until the installations have been listed."""
     if repository:
-        return repositories.named(db, repository) is None
+        stored = repositories.named(db, repository)
+        return stored is None or stored.removed
     if installation_id:
         return db.get(Installation, installation_id) is None
     return bool({"protection", "pulls"} & {*jobs}) and not (

@@ -33,6 +33,9 @@ def judge(
     if base_moved:
         # The settle clock runs on, or a busy base would put the verdict off for ever.
         belief = replace(belief, saw_unknown=False, base_moved=True, asks=0)
+    if answer == "unknown" and not belief.saw_unknown:
+        # GitHub has only now begun to compute, however long it repeated itself before.
+        belief = replace(belief, asks=0)
     pause = backoff(belief.asks, longest=LONGEST_PAUSE_SECONDS, jitter=jitter)
     if answer == "unknown":
         return Judgement(replace(belief, saw_unknown=True, asks=belief.asks + 1), answer, pause)

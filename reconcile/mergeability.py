@@ -5,11 +5,13 @@ import time
 from collections.abc import Mapping
 from typing import Literal
 
+from msgspec.structs import replace
+
 from ingest.shapes import Id, Text, Time, seconds
 from reconcile.belief import judge
 from reconcile.github.nodes import Node
 from store.facts import PullDetails, PullRead
-from store.tables import BaseBranch, Pull
+from store.tables import BaseBranch, Belief, Pull
 from store.vocabulary import Mergeability, PullState
 
 FIELDS = """
@@ -74,12 +76,11 @@ class Judge:
     def fact(self, repository_id: int, stored: Pull | None, node: PullNode) -> PullRead:
         read = node.details()
         tip = node.base_ref.target.oid if node.base_ref and node.base_ref.target else None
-        if stored and (stored.head_sha, stored.base_ref) != (read.head_sha, read.base_ref):
-            stored = None
+        earlier = _still_applies(stored, read) if stored else None
         judgement = judge(
-            stored.belief if stored else None,
+            earlier,
             node.answer,
-            base_moved=bool(stored and stored.belief and self._base_moved(stored, tip)),
+            base_moved=bool(stored and earlier and self._base_moved(stored, tip)),
             now=time.time(),
             settle=self._settle,
             eager=self._eager,
@@ -92,3 +93,12 @@ class Judge:
         # The API can lag: a push that it does not show yet is a move all the same.
         push_is_unseen = base and base.revision > stored.base_revision and base.pushed_sha != tip
         return tip != stored.base_sha or bool(push_is_unseen)
+
+
+def _still_applies(stored: Pull, read: PullDetails) -> Belief | None:
+    if (stored.head_sha, stored.base_ref) != (read.head_sha, read.base_ref):
+        return None
+    if stored.belief and read.updated_at > stored.updated_at:
+        # Something happened unheard. The head may have left and come back since that UNKNOWN.
+        return replace(stored.belief, saw_unknown=False)
+    return stored.belief

@@ -35,11 +35,20 @@ class Reading:
     def is_granted(self, permission: str) -> bool:
         return bool(self.installation and permission in (self.installation.permissions or {}))
 
+    def is_withheld(self, permission: str) -> bool:
+        """False also while the installation's permissions have yet to be read."""
+        granted = self.installation.permissions if self.installation else None
+        return granted is not None and permission not in granted
+
     async def found(self, subject: int, *facts: Fact) -> None:
         self.facts[subject] += facts
         if len(self.facts[subject]) >= FACTS_IN_A_TRANSACTION:
-            part, self.facts[subject] = self.facts[subject], []
-            await self.store.write(leases.save_part, self.lease, subject, part)
+            await self.save(subject)
+
+    async def save(self, subject: int) -> None:
+        """Store what has been found so far, without waiting for the end of the pass."""
+        part, self.facts[subject] = self.facts[subject], []
+        await self.store.write(leases.save_part, self.lease, subject, part)
 
     def settle(self, subject: int, outcome: Outcome | GitHubError) -> None:
         """The first word on a subject stands."""

@@ -8,7 +8,7 @@ from contextlib import suppress
 import structlog
 
 from reconcile.github.client import GitHub
-from reconcile.github.failures import GitHubError
+from reconcile.github.failures import GitHubError, Transient
 from reconcile.jobs import JOBS
 from reconcile.jobs.installations import read_installation
 from reconcile.reading import Reading, concerns_installation
@@ -84,8 +84,9 @@ class Worker:
             try:
                 await JOBS[reading.lease.kind].run(reading)
             except GitHubError as failure:
-                if not (concerns_installation(failure) and await self._has_lost_access(reading)):
+                if not (reading.installation and concerns_installation(failure)):
                     raise
+                await self._confirm_lost_access(reading, failure)
             reading.settle_rest(Done())
         except GitHubError as failure:
             reading.settle_rest(failure)
@@ -93,15 +94,15 @@ class Worker:
             pass
         except Exception as error:
             log.exception("a job crashed")
-            reading.settle_rest(Failed(f"internal error: {type(error).__name__}", retry=True))
+            reading.settle_rest(_internal(error))
 
-    async def _has_lost_access(self, reading: Reading) -> bool:
+    async def _confirm_lost_access(self, reading: Reading, failure: GitHubError) -> None:
         """A suspended or deleted installation is news to store, not a failure to retry."""
-        if reading.installation is None:
-            return False
         fact = await read_installation(self._store, self._github, reading.lease.installation_id)
+        if isinstance(fact, InstallationSeen) and fact.status == "active":
+            # GitHub contradicts itself for now. Storing "active" would ask for this work at once.
+            raise Transient(str(failure))
         await reading.found(next(iter(reading.lease.subjects)), fact)
-        return not (isinstance(fact, InstallationSeen) and fact.status == "active")
 
     async def _hand_in(self, reading: Reading) -> None:
         lease, quotas = reading.lease, reading.client.identity.budget.known()
@@ -113,8 +114,13 @@ class Worker:
             await self._store.write(leases.finish, lease, reading.facts, reading.outcomes, quotas)
         except (LeaseLost, Unavailable) as error:
             log.warning("a read was not stored and will be repeated", error=repr(error))
-        except Exception:
+        except Exception as error:
             log.exception("a read could not be stored")
+            # Left to expire, the lease would bring the same read back for ever, and unreported.
+            outcomes = dict.fromkeys(lease.subjects, _internal(error))
+            nothing = dict.fromkeys(lease.subjects, ())
+            with suppress(Exception):
+                await self._store.write(leases.finish, lease, nothing, outcomes, quotas)
 
     async def _keep_renewing(self, lease: Lease) -> None:
         with suppress(LeaseLost):
@@ -122,3 +128,7 @@ class Worker:
                 await asyncio.sleep(LEASE_SECONDS / 3)
                 with suppress(Unavailable):
                     await self._store.write(leases.renew, lease)
+
+
+def _internal(error: Exception) -> Failed:
+    return Failed(f"internal error: {type(error).__name__}", retry=True)

@@ -27,7 +27,7 @@ from reconcile.github.failures import (
     Transient,
     UnexpectedShape,
     classify,
-    excerpt,
+    first_message,
 )
 from store.vocabulary import Priority
 from store.work import APP, backoff
@@ -106,6 +106,10 @@ class Client:
 
     def __init__(self, github: GitHub, identity: Identity, priority: int) -> None:
         self.github, self.identity, self.priority = github, identity, priority
+        self.queries_answered = 0
+
+    async def discard_token(self) -> None:
+        self.identity.discard(await self.identity.authorization())
 
     async def get(self, path: str, shape: type[T], **variables: Any) -> T:
         return msgspec.convert(await _Call(self, shape).getitem(path, variables), shape)
@@ -132,24 +136,32 @@ class Client:
         self, query: str, shape: type[T], **variables: Any
     ) -> tuple[T, list[GraphQLError]]:
         """The data, which may be partial, and the errors that say where."""
-        errors = []
         try:
-            data = await _Call(self).graphql(query, endpoint=self.github.graphql_url, **variables)
-        except QueryError as partial_answer:
-            data = partial_answer.response.get("data")
-            errors = msgspec.convert(partial_answer.response["errors"], list[GraphQLError])
-        except (GraphQLException, ValueError, LookupError):
+            data, errors = await self._data_and_errors(query, variables)
+        except (GraphQLException, ValueError, LookupError, TypeError):
             raise Transient("GitHub's GraphQL answer was not the JSON expected") from None
         if data is None:
-            raise Transient(
-                f"GitHub's GraphQL gave no data: {errors and excerpt(errors[0].message)}"
-            )
+            raise Transient(f"GitHub's GraphQL gave no data: {first_message(errors)}")
+        self.queries_answered += 1
+        return shaped(data, shape), errors
+
+    async def _data_and_errors(
+        self, query: str, variables: dict[str, Any]
+    ) -> tuple[Any, list[GraphQLError]]:
         try:
-            return msgspec.convert(data, shape), errors
-        except msgspec.ValidationError as error:
-            raise UnexpectedShape(
-                f"GitHub's GraphQL answer has an unexpected shape: {error}"
-            ) from None
+            # Without `endpoint`, gidgethub would send the token to api.github.com.
+            data = await _Call(self).graphql(query, endpoint=self.github.graphql_url, **variables)
+        except QueryError as error:
+            answer = error.response
+            return answer.get("data"), msgspec.convert(answer["errors"], list[GraphQLError])
+        return data, []
+
+
+def shaped(data: Any, shape: type[T]) -> T:
+    try:
+        return msgspec.convert(data, shape)
+    except msgspec.ValidationError as error:
+        raise UnexpectedShape(f"GitHub's answer has an unexpected shape: {error}") from None
 
 
 @cache

@@ -58,7 +58,7 @@ class InstallationIdentity(Identity):
 
     def require_epoch(self, epoch: int) -> None:
         """A token keeps the permissions it was minted with, so a new grant needs a new token."""
-        self._wanted_epoch = epoch
+        self._wanted_epoch = max(epoch, self._wanted_epoch)
 
     def discard(self, authorization: str | None) -> None:
         if authorization == f"token {self._token}":

@@ -1,7 +1,7 @@
 """The one place that decides what a bad answer from GitHub means."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 import msgspec
@@ -76,12 +76,13 @@ def classify(
     complaint = _complaint(body)
     kinds = {error.type for error in complaint.errors or ()}
     said = " ".join([complaint.message, *(error.message for error in complaint.errors or ())])
-    message = f"GitHub answered {status}: {excerpt(said)}".rstrip(": ")
+    message = f"GitHub answered {status}: {_excerpt(said)}".rstrip(": ")
     said = said.lower()
 
     is_spent = headers.get("x-ratelimit-remaining") == "0"
     says_limit = bool(kinds & {"RATE_LIMITED", "RATE_LIMIT"} or re.search("rate limit|abuse", said))
-    if status == 429 or says_limit or (status == 403 and (is_spent or "retry-after" in headers)):
+    is_limited_403 = status == 403 and (says_limit or is_spent or "retry-after" in headers)
+    if status == 429 or is_limited_403 or (status == 200 and says_limit):
         return _wait(message, headers, now, strikes, is_spent=is_spent)
     is_heavy = kinds & {"RESOURCE_LIMITS_EXCEEDED", "MAX_NODE_LIMIT_EXCEEDED"} or "timeout" in said
     if graphql and (status in (502, 504) or is_heavy):
@@ -90,6 +91,8 @@ def classify(
         return None
     if status == 401:
         return Refused(message, "credentials") if as_app else TokenRejected(message)
+    if status == 404 and as_app and "integration not found" in said:
+        return Refused(message, "credentials")
     if status == 403 and "suspended" in said:
         return Refused(message, "suspended")
     if status == 403:
@@ -106,7 +109,11 @@ def is_about_plan(message: str) -> bool:
     return "upgrade to github" in message.lower()
 
 
-def excerpt(text: str) -> str:
+def first_message(errors: Sequence[GraphQLError]) -> str:
+    return _excerpt(errors[0].message) if errors else "no reason given"
+
+
+def _excerpt(text: str) -> str:
     return "".join(filter(str.isprintable, text.strip()[:200]))
 
 
@@ -124,5 +131,5 @@ def _wait(
 def _complaint(body: bytes) -> _Complaint:
     try:
         return msgspec.json.decode(body, type=_Complaint)
-    except ValueError:
+    except (ValueError, RecursionError):
         return _Complaint()

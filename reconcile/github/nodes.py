@@ -1,12 +1,19 @@
 """Reading many things in each GraphQL query, and fewer when GitHub finds a query too heavy."""
 
+from collections import Counter
 from collections.abc import AsyncIterator, Sequence
-from typing import Any, Generic, Protocol, TypeVar, cast
+from typing import Any, Generic, Protocol, TypeVar
 
 from msgspec import Struct
 
-from reconcile.github.client import Client
-from reconcile.github.failures import GraphQLError, TooHeavy, Transient, excerpt
+from reconcile.github.client import Client, shaped
+from reconcile.github.failures import (
+    GraphQLError,
+    TooHeavy,
+    Transient,
+    UnexpectedShape,
+    first_message,
+)
 
 N = TypeVar("N")
 
@@ -28,17 +35,15 @@ class Connection(Node, Generic[N]):
     nodes: list[N | None]
 
 
-class _Nodes(Struct, Generic[N]):
-    nodes: list[N | None]
+class _Nodes(Struct):
+    nodes: list[Any]
 
 
 class Unreadable(Transient):
     """GitHub answered null for one thing, and perhaps said why. That is never "it is gone"."""
 
     def __init__(self, errors: Sequence[GraphQLError]) -> None:
-        super().__init__(
-            f"GitHub could not read it: {excerpt(errors[0].message) if errors else '?'}"
-        )
+        super().__init__(f"GitHub could not read it: {first_message(errors)}")
         self.is_hidden = any(error.type in ("NOT_FOUND", "FORBIDDEN") for error in errors)
 
 
@@ -55,34 +60,51 @@ async def read_nodes(
 ) -> AsyncIterator[tuple[S, N | Transient, list[GraphQLError]]]:
     """Each thing with its node or its failure, and the errors that concern it."""
     sizes = client.identity.batch_sizes
-    size, position, failures = sizes.get(query, most), 0, 0
+    size, position, has_retried = sizes.get(query, most), 0, False
+    # Keyed by the count of answers, because any answer in between, the caller's too, ends a row.
+    failures_in_a_row: Counter[int] = Counter()
     while batch := things[position : position + size]:
-        ids = [thing.node_id for thing in batch]
         try:
-            answer, errors = await client.graphql(query, _nodes_of(shape), ids=ids, **variables)
+            nodes = await read_batch(client, query, shape, batch, **variables)
         except TooHeavy as failure:
-            if len(batch) > 1:
-                size = len(batch) // 2
+            # A 502 can also be a passing fault, so even a lone thing gets a second try.
+            if len(batch) > 1 or not has_retried:
+                size, has_retried = max(1, len(batch) // 2), True
                 continue
-            if (failures := failures + 1) == OUTAGE_AFTER:
+            failures_in_a_row[client.queries_answered] += 1
+            if failures_in_a_row[client.queries_answered] == OUTAGE_AFTER:
                 raise
             # This one thing was the weight, so the rest may travel together again.
-            sizes.pop(query, None)
-            size = most
+            size = sizes.get(query, most)
             yield batch[0], failure, []
         else:
-            failures = 0
             if size < sizes.get(query, most):
-                sizes[query] = size
-            if len(answer.nodes) != len(batch):
-                raise Transient("GitHub answered for other nodes than were asked for")
-            for index, (thing, node) in enumerate(zip(batch, answer.nodes, strict=True)):
-                own = [
-                    error for error in errors if (error.path or [])[:2] in ([], ["nodes", index])
-                ]
-                yield thing, Unreadable(own) if node is None else node, own
+                # One passing 502 on a tiny batch must not shrink every later batch to match.
+                sizes[query] = max(size, most // 4)
+            for thing, (node, errors) in zip(batch, nodes, strict=True):
+                yield thing, node, errors
         position += len(batch)
 
 
-def _nodes_of(shape: type[N]) -> type[_Nodes[N]]:
-    return cast(type[_Nodes[N]], cast(Any, _Nodes)[shape])
+async def read_batch(
+    client: Client, query: str, shape: type[N], things: Sequence[HasNodeId], **variables: Any
+) -> list[tuple[N | Transient, list[GraphQLError]]]:
+    """One query, whatever its weight."""
+    ids = [thing.node_id for thing in things]
+    answer, errors = await client.graphql(query, _Nodes, ids=ids, **variables)
+    if len(answer.nodes) != len(things):
+        raise Transient("GitHub answered for other nodes than were asked for")
+    found = []
+    for index, node in enumerate(answer.nodes):
+        own = [error for error in errors if (error.path or [])[:2] in ([], ["nodes", index])]
+        found.append((_node_or_failure(node, shape, own), own))
+    return found
+
+
+def _node_or_failure(node: Any, shape: type[N], errors: list[GraphQLError]) -> N | Transient:
+    if node is None:
+        return Unreadable(errors)
+    try:
+        return shaped(node, shape)
+    except UnexpectedShape as failure:
+        return failure

@@ -13,6 +13,7 @@ from ingest.interpret import interpret
 from ingest.recorder import record_group
 from ingest.shapes import Ref, Text, Time
 from reconcile.github.failures import UnexpectedShape
+from reconcile.jobs.installations import read_app
 from reconcile.reading import Reading, unless_refused
 from store import deliveries
 from store.deliveries import Received
@@ -35,8 +36,11 @@ class Attempt(Ref):
     guid: Text
     event: Text
     delivered_at: Time
-    status_code: int = 0
     redelivery: bool = False
+
+    @property
+    def at(self) -> float:
+        return self.delivered_at.timestamp()
 
 
 class _Request(msgspec.Struct):
@@ -48,21 +52,32 @@ class _Detail(msgspec.Struct):
 
 
 async def catch_up(reading: Reading) -> None:
+    # Another App's log would bring in its installations, and move the watermark past ours.
+    await read_app(reading.store, reading.github)
     watermark = (await reading.store.read(operations.progress)).watermark
     missing, oldest, newest = await _missing_since(reading, watermark)
     kept_for = (7 if reading.github.is_enterprise_server else 3) * DAY
-    some_are_lost = watermark is not None and has_gap(watermark, oldest, kept_for, time.time())
-    if some_are_lost:
+    is_loss_reported = watermark is not None and has_gap(watermark, oldest, kept_for, time.time())
+    if is_loss_reported:
         await _report_loss(reading)
     for start in range(0, len(missing), FETCHED_AT_ONCE):
         attempts = missing[start : start + FETCHED_AT_ONCE]
-        fetched = await asyncio.gather(*(_fetch(reading, attempt) for attempt in attempts))
+        fetched, failure = await _fetch_in_order(reading, attempts)
         await record_group(reading.store, list(filter(None, fetched)))
-        if None in fetched and not some_are_lost:
-            some_are_lost = True
-            await _report_loss(reading)
-        await reading.found(APP, LogFollowed(attempts[-1].delivered_at.timestamp(), False))
+        for attempt, received in zip(attempts, fetched, strict=False):
+            if not (received or is_loss_reported or was_given_up(watermark, attempt.at)):
+                is_loss_reported = True
+                await _report_loss(reading)
+        if fetched:
+            await reading.found(APP, LogFollowed(attempts[len(fetched) - 1].at, caught_up=False))
+        if failure:
+            raise failure
     await reading.found(APP, LogFollowed(newest, caught_up=True))
+
+
+def was_given_up(watermark: Watermark | None, delivered_at: float) -> bool:
+    """The overlap shows a lost delivery again and again. It is worth one full sweep only."""
+    return bool(watermark and watermark.gap_found_at and delivered_at <= watermark.delivered_at)
 
 
 def has_gap(watermark: Watermark, oldest: float | None, kept_for: float, now: float) -> bool:
@@ -93,9 +108,9 @@ async def _missing_since(
 
     async with aclosing(reading.github.app.each("/app/hook/deliveries", Attempt)) as attempts:
         async for attempt in attempts:
-            oldest, count = attempt.delivered_at.timestamp(), count + 1
-            newest = max(newest, oldest)
-            if watermark and oldest < watermark.delivered_at - OVERLAP_SECONDS:
+            oldest, newest = min(oldest or attempt.at, attempt.at), max(newest, attempt.at)
+            count += 1
+            if watermark and attempt.at < watermark.delivered_at - OVERLAP_SECONDS:
                 break
             # Its status says nothing: another receiver may be the one that answered.
             if attempt.event in EVENTS:
@@ -107,6 +122,19 @@ async def _missing_since(
                 break
     await check()
     return list(reversed(missing.values())), oldest, newest
+
+
+async def _fetch_in_order(
+    reading: Reading, attempts: list[Attempt]
+) -> tuple[list[Received | None], BaseException | None]:
+    """The payloads up to the first that failed, and that failure."""
+    fetches = (_fetch(reading, attempt) for attempt in attempts)
+    fetched: list[Received | None] = []
+    for result in await asyncio.gather(*fetches, return_exceptions=True):
+        if isinstance(result, BaseException):
+            return fetched, result
+        fetched.append(result)
+    return fetched, None
 
 
 async def _fetch(reading: Reading, attempt: Attempt) -> Received | None:
@@ -121,7 +149,7 @@ async def _fetch(reading: Reading, attempt: Attempt) -> Received | None:
     body = msgspec.json.encode(detail.request.payload)
     received = interpret(attempt.guid, attempt.event, body, "delivery_log")
     # A redelivery's payload is older than its attempt, by an unknown time.
-    received.sent_at = 1 if attempt.redelivery else attempt.delivered_at.timestamp()
+    received.sent_at = 1 if attempt.redelivery else attempt.at
     return received
 
 

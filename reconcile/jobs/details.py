@@ -41,12 +41,17 @@ async def read_bypass(reading: Reading) -> None:
 
 
 async def read_environments(reading: Reading) -> None:
+    stored = await reading.store.scan(repositories.protections, list(reading.lease.subjects))
+
     async def read(repository: Repository) -> list[Fact]:
-        names = None
         if reading.is_granted("actions"):
             call = _open_environments(reading, repository)
-            names = await unless_refused(call, "plan", "not_found")
-        return [EnvironmentsRead(repository.id, names)]
+            return [
+                EnvironmentsRead(repository.id, await unless_refused(call, "plan", "not_found"))
+            ]
+        # Were this to count as the day's read, accepting the permission would show nothing new.
+        was_known = stored[repository.id].open_environments is not None
+        return [EnvironmentsRead(repository.id, None)] if was_known else []
 
     await reading.for_each(reading.lease.repositories, read)
 

@@ -1,5 +1,6 @@
 """The App's own settings, and what each installation has accepted."""
 
+import asyncio
 import time
 from contextlib import suppress
 
@@ -17,6 +18,8 @@ from store.queries import repositories
 from store.tables import App
 from store.vocabulary import DEFAULT_FACTORY, Priority
 from store.work import APP
+
+BOT_LOOKUP_SECONDS = 3
 
 
 class _Owner(Struct):
@@ -48,8 +51,11 @@ async def list_all(reading: Reading) -> None:
         if stored.id not in listed:
             # Pages shift while they are read, so absence alone proves nothing.
             await reading.found(APP, LookAgain("installation", stored.id))
-    active = [each.id for each in listed.values() if each.status == "active"]
-    await reading.found(APP, AppRead(await with_bot(reading.github, app, active)))
+    if app.bot_id is None:
+        # The look-up goes through one installation, which must not hold up the others.
+        await reading.save(APP)
+        active = [each.id for each in listed.values() if each.status == "active"]
+        await reading.found(APP, AppRead(await with_bot(reading.github, app, active)))
 
 
 async def confirm(reading: Reading) -> None:
@@ -92,6 +98,8 @@ async def with_bot(github: GitHub, app: App, active_installations: list[int]) ->
     clients = [github.installation(each, None, Priority.ASKED) for each in active_installations[:1]]
     for client in [*clients, github.anonymous]:
         if app.bot_id is None:
-            with suppress(GitHubError):
-                app.bot_id = (await client.get("/users/{name}", Ref, name=f"{app.slug}[bot]")).id
+            with suppress(GitHubError, TimeoutError):
+                async with asyncio.timeout(BOT_LOOKUP_SECONDS):
+                    bot = await client.get("/users/{name}", Ref, name=f"{app.slug}[bot]")
+                app.bot_id = bot.id
     return app

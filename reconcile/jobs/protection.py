@@ -1,5 +1,7 @@
 """Whether default branches require a pull request, read for many repositories in each query."""
 
+import time
+
 from msgspec import Struct, field
 
 from ingest.events.protection import Ruleset
@@ -16,12 +18,13 @@ from store.vocabulary import Priority
 
 # Two connections for each: 100 in all, which GitHub charges as one point.
 REPOSITORIES_IN_A_QUERY = 50
+DAY = 86_400
 
 QUERY = """
 query Protection($ids: [ID!]!, $administration: Boolean!) {
   nodes(ids: $ids) {
     ... on Repository {
-      isEmpty
+      isEmpty isPrivate
       defaultBranchRef {
         name
         rules(first: 100) {
@@ -90,6 +93,7 @@ class _Ruleset(_RulesetId):
 
 class _Repository(Node):
     is_empty: bool
+    is_private: bool
     default_branch_ref: _Branch | None
     rulesets: Connection[_Ruleset] | None
 
@@ -116,8 +120,11 @@ async def sweep(reading: Reading) -> None:
         node, errors = answers[repository.id]
         branch = node.default_branch_ref.name if node.default_branch_ref else None
         evidence = _evidence(node, errors)
-        if evidence is None or _needs_confirming(reading, evidence, stored.get(repository.id)):
-            evidence = await rest.evidence(reading, repository, branch)
+        if evidence and protection(evidence).pull_request == "not_required":
+            is_routine = reading.lease.priority >= Priority.SWEEP
+            evidence = _confirmed_absence(stored.get(repository.id), node) if is_routine else None
+        if evidence is None:
+            evidence = await rest.evidence(reading, repository, branch, _approvals(node))
         rulesets = _rulesets(node, errors)
         if rulesets is None:
             rulesets = await rest.rulesets(reading, repository)
@@ -136,12 +143,21 @@ async def sweep(reading: Reading) -> None:
     await reading.for_each([r for r in reading.lease.repositories if r.id in answers], conclude)
 
 
-def _needs_confirming(reading: Reading, evidence: Evidence, stored: Protection | None) -> bool:
-    """GraphQL does not document what it hides, so a new claim of absence goes through REST."""
-    if protection(evidence).pull_request != "not_required":
-        return False
-    is_new = stored is None or stored.pull_request != "not_required"
-    return is_new or reading.lease.priority < Priority.SWEEP
+def _confirmed_absence(stored: Protection | None, node: _Repository) -> Evidence | None:
+    """GraphQL does not document what it hides, so a claim of absence stands on a REST read."""
+    if stored is None or stored.pull_request != "not_required":
+        return None
+    if stored.reason == "no_rule":
+        return Evidence()
+    # Only REST tells that the plan lacks rules, so an upgrade is looked for once a day.
+    is_from_today = (stored.checked_at or 0) // DAY == time.time() // DAY
+    return Evidence(plan_lacks_rules=True) if is_from_today and node.is_private else None
+
+
+def _approvals(node: _Repository) -> int | None:
+    """What classic protection asks for, where GraphQL shows that it requires a pull request."""
+    classic = node.default_branch_ref.classic() if node.default_branch_ref else None
+    return classic if isinstance(classic, int) else None
 
 
 def _evidence(node: _Repository, errors: list[GraphQLError]) -> Evidence | None:
@@ -151,6 +167,8 @@ def _evidence(node: _Repository, errors: list[GraphQLError]) -> Evidence | None:
     branch = node.default_branch_ref
     if any(is_about_plan(error.message) for error in errors):
         return Evidence(plan_lacks_rules=True)
+    # Without the full classic rule, `refUpdateRule` still says what any App is told.
+    errors = [error for error in errors if "branchProtectionRule" not in (error.path or ())]
     if branch is None or _spoil(errors, "defaultBranchRef"):
         return None
     rules = _complete(branch.rules)

@@ -37,7 +37,10 @@ class RulesetAccess(Struct):
     current_user_can_bypass: str | None = None
 
 
-async def evidence(reading: Reading, repository: Repository, branch: str | None) -> Evidence:
+async def evidence(
+    reading: Reading, repository: Repository, branch: str | None, classic_approvals: int | None
+) -> Evidence:
+    """`classic_approvals` come from GraphQL, which shows them without Administration."""
     path = path_of(repository.name)
     if branch is None:
         current = await reading.client.get("/repos/{owner}/{repo}", shapes.Repository, **path)
@@ -53,6 +56,8 @@ async def evidence(reading: Reading, repository: Repository, branch: str | None)
         for rule in rules
         if rule.type == "pull_request"
     }
+    if classic_approvals is not None:
+        return Evidence(approvals, classic_approvals)
     return Evidence(approvals, "off" if approvals else await _classic(reading, path))
 
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import AsyncIterator
 
 from reconcile.github.failures import GraphQLError, TooHeavy, Transient
-from reconcile.github.nodes import Connection, Node, Unreadable, read_nodes
+from reconcile.github.nodes import Connection, Node, Unreadable, read_batch, read_nodes
 from reconcile.mergeability import FIELDS, Judge, PullNode
 from reconcile.reading import Reading
 from store.facts import ChecksDone, LookAgain, PullUnlisted, PullUnreadable
@@ -18,10 +18,12 @@ from store.vocabulary import Priority
 REPOSITORIES_IN_A_QUERY = 25
 PULLS_IN_A_LISTING = 500
 FULL_PAGE = 100
+PAGE_SIZE = "page of pull requests"
 # Pull requests due within this of each other share a query.
 DUE_SLACK_SECONDS = 0.1
 # After base pushes a repository rests this long for each query, so a burst costs few passes.
 REST_SECONDS = 0.1
+NOT_GRANTED = "the installation has not granted the pull_requests permission"
 
 CHECK = "query Check($ids: [ID!]!) { nodes(ids: $ids) { ...Pull } }" + FIELDS
 LISTING = (
@@ -73,21 +75,26 @@ async def sweep(reading: Reading) -> None:
     stored: dict[int, dict[int, Pull]] = {repository_id: {} for repository_id in ids}
     for pull in await reading.store.scan(pulls.still_open, ids):
         stored[pull.repository_id][pull.number] = pull
+    if reading.is_withheld("pull_requests"):
+        # The access report says what is missing, and accepting it asks for this sweep again.
+        for repository_id in filter(stored.get, ids):
+            reading.settle(repository_id, Failed(NOT_GRANTED, retry=False))
+        return
     bases = await reading.store.scan(pulls.base_branches, ids)
     judge = Judge(bases, reading.settle_seconds, eager=reading.lease.priority < Priority.SWEEP)
 
-    first_pages = read_nodes(
+    first = min(_page_size(reading), PULLS_IN_A_LISTING // len(ids))
+    async for repository, page, errors in read_nodes(
         reading.client,
         LISTING,
         _Listing,
         reading.lease.repositories,
         REPOSITORIES_IN_A_QUERY,
-        first=min(FULL_PAGE, PULLS_IN_A_LISTING // len(ids)),
-    )
-    async for repository, first_page, errors in first_pages:
+        first=first,
+    ):
         unlisted = stored[repository.id]
         try:
-            async for node in _open_pulls(reading, repository, _whole(first_page, errors)):
+            async for node in _open_pulls(reading, repository, page, errors, first):
                 earlier = unlisted.pop(node.number, None)
                 await reading.found(repository.id, judge.fact(repository.id, earlier, node))
         except Transient as failure:
@@ -98,37 +105,55 @@ async def sweep(reading: Reading) -> None:
 
 
 async def _open_pulls(
-    reading: Reading, repository: Repository, page: _Listing | Transient
+    reading: Reading,
+    repository: Repository,
+    page: _Listing | Transient,
+    errors: list[GraphQLError],
+    size: int,
 ) -> AsyncIterator[PullNode]:
-    size, after = FULL_PAGE, None
+    """Those on a first page, which was asked for in this `size`, and on the pages after it."""
+    after, most = None, _page_size(reading)
     while True:
         if isinstance(page, _Listing):
-            for node in filter(None, page.pull_requests.nodes):
+            if most < _page_size(reading):
+                reading.client.identity.batch_sizes[PAGE_SIZE] = max(most, FULL_PAGE // 4)
+            for node in _readable(reading, repository, page, errors):
                 yield node
             if not page.pull_requests.page_info.has_next_page:
                 return
             after = page.pull_requests.page_info.end_cursor
         elif isinstance(page, TooHeavy) and size > 1:
-            size //= 2
+            most = min(most, size // 2)
         else:
             raise page
-        next_page = read_nodes(
-            reading.client, LISTING, _Listing, [repository], 1, first=size, after=after
-        )
-        [page] = [_whole(node, errors) async for _, node, errors in next_page]
+        size = most
+        try:
+            [(page, errors)] = await read_batch(
+                reading.client, LISTING, _Listing, [repository], first=size, after=after
+            )
+        except TooHeavy as failure:
+            page = failure
 
 
-def _whole(page: _Listing | Transient, errors: list[GraphQLError]) -> _Listing | Transient:
-    """A pull request that GitHub left out of a page is then unlisted, and is read by itself."""
-    if isinstance(page, _Listing):
-        nodes = page.pull_requests.nodes
-        for error in errors:
-            match error.path:
-                case ["nodes", _, "pullRequests", "nodes", int(position), *_]:
-                    nodes[position] = None
-                case _:
-                    return Unreadable(errors)
-    return page
+def _page_size(reading: Reading) -> int:
+    return reading.client.identity.batch_sizes.get(PAGE_SIZE, FULL_PAGE)
+
+
+def _readable(
+    reading: Reading, repository: Repository, page: _Listing, errors: list[GraphQLError]
+) -> list[PullNode]:
+    """A stored pull request that is left out here counts as unlisted, and is read by itself."""
+    nodes = dict(enumerate(page.pull_requests.nodes))
+    for error in errors:
+        failure = Unreadable([error])
+        match error.path:
+            case ["nodes", _, "pullRequests", "nodes", int(position), *field]:
+                nodes.pop(position, None)
+                if field or not failure.is_hidden:
+                    reading.settle(repository.id, Failed(str(failure), retry=not failure.is_hidden))
+            case _:
+                raise failure
+    return list(filter(None, nodes.values()))
 
 
 async def _unreadable(reading: Reading, pull: Pull, failure: Transient) -> None:

@@ -4,7 +4,7 @@ from functools import partial
 
 from ingest import shapes
 from ingest.shapes import Text
-from reconcile.github.nodes import Node, Unreadable, read_nodes
+from reconcile.github.nodes import Node, Unreadable, read_batch
 from reconcile.jobs.installations import read_app
 from reconcile.reading import Reading, path_of, unless_refused
 from store.facts import Fact, LookAgain, RepositoryHeld, RepositoryRemoved
@@ -32,6 +32,8 @@ async def list_all(reading: Reading) -> None:
 
 
 async def confirm(reading: Reading) -> None:
+    # With a wrong address or another App's key, every repository would seem gone or handed over.
+    await read_app(reading.store, reading.github)
     await reading.for_each(reading.lease.repositories, partial(_whereabouts, reading))
 
 
@@ -39,11 +41,7 @@ async def _whereabouts(reading: Reading, repository: Repository) -> list[Fact]:
     facts = await _held_as(reading, repository, repository.name)
     if facts is None and (name := await _current_name(reading, repository)) != repository.name:
         facts = await _held_as(reading, repository, name)
-    if facts is None:
-        # A wrong address or another App's key would answer 404 too.
-        await read_app(reading.store, reading.github)
-        return [RepositoryRemoved(repository.id, repository.installation_id)]
-    return facts
+    return facts or [RepositoryRemoved(repository.id, repository.installation_id)]
 
 
 async def _held_as(reading: Reading, repository: Repository, name: str) -> list[Fact] | None:
@@ -56,20 +54,21 @@ async def _held_as(reading: Reading, repository: Repository, name: str) -> list[
     if holder.suspended_at:
         return [holder.fact()]
     client = reading.github.installation(holder.id, None, reading.lease.priority)
-    found = await unless_refused(
-        client.get("/repos/{owner}/{repo}", shapes.Repository, **path), "not_found"
-    )
-    if found is None or found.id != repository.id:
-        return None
-    return [RepositoryHeld(found.details(holder.id))]
+    read = partial(client.get, "/repos/{owner}/{repo}", shapes.Repository, **path)
+    found = await unless_refused(read(), "not_found")
+    if found is None:
+        # It is held, so this is no removal: the token may be older than the repository.
+        await client.discard_token()
+        found = await read()
+    return [RepositoryHeld(found.details(holder.id))] if found.id == repository.id else None
 
 
 async def _current_name(reading: Reading, repository: Repository) -> str:
     """It may have been renamed unheard, and its old name taken."""
     if reading.installation and reading.installation.status == "active":
-        async for _, node, _ in read_nodes(reading.client, NAMES, _Named, [repository], 1):
-            if isinstance(node, _Named):
-                return node.name_with_owner
-            if not (isinstance(node, Unreadable) and node.is_hidden):
-                raise node
+        [(node, _)] = await read_batch(reading.client, NAMES, _Named, [repository])
+        if isinstance(node, _Named):
+            return node.name_with_owner
+        if not (isinstance(node, Unreadable) and node.is_hidden):
+            raise node
     return repository.name
