@@ -97,7 +97,7 @@ def of_pull(db: Reader, name: str, number: int, settings: Settings) -> PullStory
 
 def _timeline(newest_first: list[Step]) -> list[Step]:
     """Oldest first. The events of one commit share a time, and keep the feed's order."""
-    return sorted(newest_first[::-1], key=lambda step: step.at)
+    return sorted(newest_first, key=lambda step: step.at, reverse=True)[::-1]
 
 
 def _is_about(event: Event, number: int) -> bool:

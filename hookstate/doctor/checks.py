@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from hookstate import health
 from hookstate.access import AccessReport, FindingCode, installation_findings
@@ -23,7 +23,7 @@ class Check(View):
     message: str
     fix: str | None = None
     # For a repository: the codes of its access report's findings.
-    codes: list[FindingCode] = []  # noqa: RUF012 (msgspec copies it)
+    codes: list[FindingCode] = field(default_factory=list)
 
 
 class Diagnosis(Struct):

@@ -39,6 +39,7 @@ class Door:
                 and hmac.compare_digest(signature, self._signature(key, int(expires_at)))
             ):
                 return key
+        # Not having signed in yet is no mistake, so the form comes with no message.
         raise ApiError("unauthorized", "")
 
     async def sign_in(self, request: web.Request, secret: str, response: web.Response) -> None:
