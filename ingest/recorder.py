@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import structlog
 
 from ingest.interpret import failed, interpret, look_again
+from ingest.salvage import Malformed
 from store import deliveries, payloads
 from store.database import Store
 from store.deliveries import Received
@@ -74,7 +75,11 @@ async def replay(store: Store, delivery_id: str) -> Delivery:
         # Within one second, the order rules could take it for the next change.
         await store.write(deliveries.replay, look_again(stored))
         return stored
-    again = interpret(stored.id, stored.event, payloads.unpack(stored.payload), stored.route)
+    try:
+        again = interpret(stored.id, stored.event, payloads.unpack(stored.payload), stored.route)
+    except Malformed as error:
+        # How much nesting is too deep depends on the caller's own depth.
+        again = failed(stored, error)
     again.delivery.received_at = stored.received_at
     try:
         await store.write(deliveries.replay, again)

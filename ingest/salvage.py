@@ -7,10 +7,8 @@ import msgspec
 
 from ingest.events.payload import Payload
 
-_FIRST_HALF, _SECOND_HALF = rb"\\ud[89ab][0-9a-f]{2}", rb"\\ud[c-f][0-9a-f]{2}"
-_SURROGATES = re.compile(
-    rb"%b%b|(?P<lone>%b|%b)" % (_FIRST_HALF, _SECOND_HALF, _FIRST_HALF, _SECOND_HALF), re.IGNORECASE
-)
+# A whole pair, or else a half. The literal start lets the search skip plain text quickly.
+_SURROGATES = re.compile(rb"\\u(?i:d[89ab]..\\ud[c-f]..|(?P<lone>d[89a-f][0-9a-f]{2}))")
 _COMMON_FIELDS = msgspec.structs.fields(Payload)
 _Undecoded = msgspec.defstruct(
     "_Undecoded", [(field.name, msgspec.Raw, msgspec.Raw(b"null")) for field in _COMMON_FIELDS]
