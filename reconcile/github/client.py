@@ -228,7 +228,11 @@ class _Call(GitHubAPI):
         budget.note_failure(self._resource, failure)
         if failure:
             raise failure
-        return status, answer_headers, answer if graphql or status == 304 else self._trim(answer)
+        if graphql or status == 304:
+            return status, answer_headers, answer
+        # It is JSON once trimmed, whatever a proxy has labelled it.
+        lowercase = {name.lower(): value for name, value in answer_headers.items()}
+        return status, lowercase | {"content-type": "application/json"}, self._trim(answer)
 
     def _trim(self, answer: bytes) -> bytes:
         """gidgethub caches whole bodies; a page of repositories is 600 KB, of which we use 15."""

@@ -7,6 +7,8 @@ from typing import Literal
 import msgspec
 
 SECONDARY_WAIT_SECONDS = 60
+# An installation token or a JWT, which a proxy's error may quote back.
+_CREDENTIAL = re.compile(r"\b(ghs_|eyJ)[\w.-]+")
 
 Cause = Literal[
     "credentials", "suspended", "uninstalled", "plan", "forbidden", "not_found", "other"
@@ -114,7 +116,7 @@ def first_message(errors: Sequence[GraphQLError]) -> str:
 
 
 def _excerpt(text: str) -> str:
-    return "".join(filter(str.isprintable, text.strip()[:200]))
+    return "".join(filter(str.isprintable, _CREDENTIAL.sub("[credential]", text.strip()[:200])))
 
 
 def _wait(

@@ -167,8 +167,6 @@ def _evidence(node: _Repository, errors: list[GraphQLError]) -> Evidence | None:
     branch = node.default_branch_ref
     if any(is_about_plan(error.message) for error in errors):
         return Evidence(plan_lacks_rules=True)
-    # Without the full classic rule, `refUpdateRule` still says what any App is told.
-    errors = [error for error in errors if "branchProtectionRule" not in (error.path or ())]
     if branch is None or _spoil(errors, "defaultBranchRef"):
         return None
     rules = _complete(branch.rules)
