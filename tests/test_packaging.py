@@ -59,7 +59,7 @@ def deployment(installed, tmp_path, github):
 async def test_it_finds_a_conflict_and_shows_it(deployment, github, repo):
     repo.add_ruleset()
     key = await deployment.create_key()
-    async with deployment.server() as server, aiohttp.ClientSession() as session:
+    async with deployment.server(SETTLE_SECONDS=1) as server, aiohttp.ClientSession() as session:
         gateway, github.webhook_url = Gateway(session, server.url, key), server.webhook_url
         repo.open_pull("stale-branch", conflicting=True)
         assert await github.deliver() == [202]

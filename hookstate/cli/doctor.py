@@ -1,5 +1,6 @@
 """`hookstate doctor`."""
 
+import gc
 from typing import TYPE_CHECKING
 
 import click
@@ -22,6 +23,9 @@ def doctor(strict: bool, as_json: bool) -> None:
     """
     from hookstate.doctor.checks import broken_database
     from hookstate.doctor.examination import examine
+
+    # Else the collector walks all that was imported again and again while reports pile up.
+    gc.freeze()
 
     @with_store
     async def examine_and_report(opened: Opened) -> None:
