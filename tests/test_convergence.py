@@ -277,7 +277,7 @@ def explore(*, examples, steps):
 
 
 def test_a_short_run_of_faults_converges():
-    explore(examples=4, steps=30)
+    explore(examples=8, steps=30)
 
 
 @pytest.mark.soak
@@ -355,12 +355,13 @@ async def test_late_news_and_lagging_reads_rewind_nothing(drill):
 
 async def test_merged_is_final_within_its_second(drill):
     pull = drill.pulls[1]
-    with drill.changing():
-        pull.push()
-    with drill.changing(same_second=True):
-        pull.merge()
-    await drill.deliver()
-    assert (await drill.hookstate.pull(pull.repository, 2))["state"] == "merged"
+    head = pull.head_sha
+    for change in (pull.push, lambda: pull.push(sha=head), pull.merge):
+        with drill.changing(same_second=True):
+            change()
+    await drill.deliver(drill.github.outbox[::-1])
+    stored = await drill.hookstate.pull(pull.repository, 2)
+    assert (stored["state"], stored["headSha"]) == ("merged", head)
 
     drill.lag(pull)
     await drill.start("pulls")
@@ -396,6 +397,19 @@ async def test_a_read_does_not_undo_a_permission_change_that_overtook_it(drill):
     assert len(await drill.hookstate.events(type="installation.permissions_changed")) == 1
 
 
+async def test_a_delivery_recovered_late_does_not_undo_a_newer_one(drill):
+    for grant in GRANTS[1:]:
+        with drill.changing():
+            drill.repositories[0].installation.accept(grant)
+        if grant is GRANTS[1]:
+            drill.github.lose()
+    await drill.deliver()
+
+    await drill.come_to_rest()
+
+    assert len(await drill.hookstate.events(type="installation.permissions_changed")) == 1
+
+
 async def test_a_former_owner_cannot_remove_a_repository_or_return_from_deletion(drill):
     [repo], (acme, labs) = drill.repositories, drill.github.live_installations()
     for change in (acme.suspend, acme.unsuspend, lambda: repo.transfer(labs, "site")):
@@ -412,3 +426,30 @@ async def test_a_former_owner_cannot_remove_a_repository_or_return_from_deletion
     await drill.come_to_rest()
     removals = await drill.hookstate.events(type="repository.removed")
     assert [event["installationId"] for event in removals] == [acme.id]
+
+
+async def test_a_late_arrival_at_a_former_owner_now_suspended_is_undone(drill):
+    [repo], (acme, labs) = drill.repositories, drill.github.live_installations()
+    with drill.changing():
+        repo.transfer(labs)
+    _, arrival, _ = drill.github.outbox
+    drill.github.forget(arrival)
+    for change in (lambda: repo.transfer(acme), labs.suspend):
+        with drill.changing():
+            change()
+    await drill.come_to_rest()
+
+    await drill.deliver([arrival])
+
+    await drill.come_to_rest()
+
+
+@pytest.mark.xfail(strict=False, reason="a direct read that finds a suspended holder moves nothing")
+async def test_a_transfer_to_a_suspended_installation_ends_access(drill):
+    [repo], (_, labs) = drill.repositories, drill.github.live_installations()
+    with drill.changing():
+        labs.suspend()
+        repo.transfer(labs)
+    drill.forget()
+
+    await drill.come_to_rest()

@@ -47,7 +47,11 @@ def held(tx: Transaction, fact: facts.RepositoryHeld) -> None:
     elif unordered.is_outranked(tx, repository):
         unordered.confirm(tx, repository)
     elif repository.removed or _changes_hands(repository, details):
+        is_taken_away = repository.installation_id is not None and not repository.removed
         _hand_over(tx, repository, details)
+        if is_taken_away and tx.cause.ticket is None:
+            # If this is old news, the sender may be suspended by now, and no listing would tell.
+            unordered.confirm(tx, repository)
     else:
         rename(tx, repository, details.name)
         protection.set_default_branch(tx, repository, details.default_branch)
