@@ -73,7 +73,8 @@ async def kill_under_load(server, load):
 )
 async def test_sigkill_under_load(deployment, github, repo, database_url, kills):
     key, mirror = await deployment.create_key(), Mirror()
-    async with deployment.server() as server, aiohttp.ClientSession() as session:
+    # A kill can swallow GitHub's one UNKNOWN, and the verdict then waits out the settle time.
+    async with deployment.server(SETTLE_SECONDS=2) as server, aiohttp.ClientSession() as session:
         gateway, load = Gateway(session, server.url, key), Load(github, repo, session)
         for _ in range(kills):
             await mirror.follow(gateway)
