@@ -33,6 +33,8 @@ STORE_IS_DOWN = Health("unhealthy", [Dependency("store", "unhealthy", "cannot be
 
 async def check(store: Store, intervals: Mapping[JobName, float]) -> Health:
     """`intervals` is empty while reconciling is off."""
+    if time.time() < store.refusing_deliveries_until:
+        return STORE_IS_DOWN
     try:
         progress = await store.read(operations.progress)
         if store.write_error:

@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from http import HTTPStatus
 from typing import Any
 
@@ -16,12 +16,25 @@ from hookstate.errors import Mistake
 IDLE_CONNECTION_SECONDS = 75
 SHUTDOWN_SECONDS = 10
 BACKLOG = 2048
+LARGEST_HEAD = 32 * 1024
 
 log = structlog.get_logger()
 
 
 class _Connection(web.RequestHandler):
-    __slots__ = ()
+    _unfinished_head = 0
+
+    def data_received(self, data: bytes) -> None:
+        super().data_received(data)
+        # aiohttp bounds each header but not their sum, which may be a megabyte a connection.
+        is_awaiting_request = self._waiter is not None and not self._waiter.done()
+        self._unfinished_head = self._unfinished_head + len(data) if is_awaiting_request else 0
+        if self._unfinished_head > LARGEST_HEAD:
+            self.force_close()
+
+    def is_receiving_body(self) -> bool:
+        request = self._current_request
+        return request is not None and not request.content.is_eof()
 
     def handle_error(
         self,
@@ -45,6 +58,18 @@ class _Connection(web.RequestHandler):
             allowed = {"Allow": resp.headers["Allow"]} if "Allow" in resp.headers else None
             resp = for_status(resp.status, HTTPStatus(resp.status).phrase).response(allowed)
         return super().finish_response(request, resp, start_time)
+
+
+async def _uploads_finished(runner: web.AppRunner) -> None:
+    """Once its shutdown begins, aiohttp drops incoming bytes, and then waits for them in vain."""
+    assert runner.server is not None
+    with suppress(TimeoutError):
+        async with asyncio.timeout(SHUTDOWN_SECONDS):
+            while any(
+                isinstance(each, _Connection) and each.is_receiving_body()
+                for each in runner.server.connections
+            ):
+                await asyncio.sleep(0.01)
 
 
 @asynccontextmanager
@@ -78,5 +103,6 @@ async def listening(app: web.Application, host: str, port: int) -> AsyncIterator
             yield f"http://{shown_host}:{server.sockets[0].getsockname()[1]}"
         finally:
             server.close()
+            await _uploads_finished(runner)
     finally:
         await runner.cleanup()

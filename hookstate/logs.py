@@ -2,12 +2,23 @@
 
 import logging
 import sys
+from contextlib import suppress
 
 import structlog
 from structlog.typing import EventDict, Processor, WrappedLogger
 
 from hookstate.settings import Settings
 from hookstate.terminal import harmless
+
+
+class _BestEffortLogger(structlog.WriteLogger):
+    """A log on a full disk, or a closed pipe, must not fail the work that it reports."""
+
+    def msg(self, message: str) -> None:
+        with suppress(OSError):
+            super().msg(message)
+
+    debug = info = warning = error = critical = exception = msg
 
 
 def configure_logging(settings: Settings) -> None:
@@ -23,7 +34,7 @@ def configure_logging(settings: Settings) -> None:
     structlog.configure(
         processors=processors,
         wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        logger_factory=lambda *_: _BestEffortLogger(sys.stderr),
         cache_logger_on_first_use=True,
     )
 

@@ -17,7 +17,7 @@ LEAST_PERMISSIONS = {
     "pull_requests": "read",
 }
 # The installation events are absent: every App gets them, and a manifest naming one is refused.
-EVENTS = ("delete", "pull_request", "push", "repository")
+EVENTS = ("pull_request", "push", "repository")
 ADMINISTRATION_EVENTS = (
     "branch_protection_configuration",
     "branch_protection_rule",

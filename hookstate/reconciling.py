@@ -48,7 +48,8 @@ async def reconcile(
                         # Some other installation failed, which matters only if all were asked for.
                         done = [] if installation_id or repository else [discovery]
                 done += [await _run(store, show, job, installation_id, repository) for job in jobs]
-            await _follow_up(store)
+            if {"deliveries", "pulls"} & {*jobs}:
+                await _follow_up(store)
     return done
 
 

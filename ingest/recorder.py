@@ -1,6 +1,7 @@
 """Group commit: deliveries that arrive while the disk syncs share the next sync."""
 
 import asyncio
+import time
 from collections.abc import Sequence
 
 import structlog
@@ -14,6 +15,7 @@ from store.errors import Unavailable
 from store.tables import Delivery
 
 LARGEST_GROUP = 256
+UNHEALTHY_SECONDS = 30
 
 log = structlog.get_logger()
 
@@ -39,12 +41,14 @@ class Recorder:
             try:
                 were_new = await record_group(self._store, [received for received, _ in group])
             except Exception as error:
+                self._store.refusing_deliveries_until = time.time() + UNHEALTHY_SECONDS
                 # Those behind would only wait as long again for the same answer.
                 refused, self._waiting = group + self._waiting, []
                 for _, outcome in refused:
                     if not outcome.done():
                         outcome.set_exception(Unavailable(str(error)))
             else:
+                self._store.refusing_deliveries_until = 0
                 for (_, outcome), was_new in zip(group, were_new, strict=True):
                     if not outcome.done():
                         outcome.set_result(was_new)

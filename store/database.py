@@ -25,6 +25,8 @@ class Store:
     def __init__(self, backend: Backend, writer: Lane, scanner: Lane, readers: list[Lane]) -> None:
         self.backend = backend
         self.write_error: str | None = None
+        # Set by the receiver: a disk can have room for a small write, and none for a delivery.
+        self.refusing_deliveries_until = 0.0
         self._writer = writer
         self._scanner = scanner
         self._readers = cycle(readers)

@@ -61,16 +61,14 @@ def installations(everything: bool) -> Condition:
     return _installations.c.account_id.in_(_linked_accounts) | _installations.c.id.in_(_holders)
 
 
-def events(everything: bool) -> list[Condition]:
-    """Alternatives, each of which one index can serve in feed order."""
-    if everything:
-        return [sa.true()]
+def events() -> list[tuple[str, Condition]]:
+    """A tenant's alternatives, each with the index that serves it in feed order."""
+    is_own = _events.c.factory == param("factory")
     about_holder = _events.c.type.like("installation.%") & _events.c.installation_id.in_(_holders)
     return [
-        _events.c.repository_id.in_(_linked_repositories),
-        _events.c.account_id.in_(_linked_accounts),
-        _events.c.repository_id.is_(None)
-        & (about_holder | (_events.c.factory == param("factory"))),
+        ("events_by_repository", _events.c.repository_id.in_(_linked_repositories)),
+        ("events_by_account", _events.c.account_id.in_(_linked_accounts)),
+        ("events_by_repository", _events.c.repository_id.is_(None) & (about_holder | is_own)),
     ]
 
 

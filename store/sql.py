@@ -1,7 +1,7 @@
 """Statements, compiled once for each database."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 import msgspec
@@ -11,6 +11,7 @@ from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
 Statement = sa.ClauseElement
+Select = TypeVar("Select", bound=sa.Select[Any])
 Condition = sa.ColumnElement[bool]
 Compiled = tuple[str, dict[str, Any]]
 
@@ -30,6 +31,11 @@ def compiled(statement: Statement, dialect: sa.Dialect) -> Compiled:
 
 def param(name: str) -> sa.BindParameter[Any]:
     return sa.bindparam(name)
+
+
+def using_index(statement: Select, table: sa.Table, index: str) -> Select:
+    """SQLite keeps no statistics here, and guesses badly where several indexes would do."""
+    return statement.with_hint(table, f"INDEXED BY {index}", "sqlite")
 
 
 class _Among(FunctionElement[bool]):

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import aiosqlite
 import sqlalchemy as sa
 from sqlalchemy.dialects import sqlite
+from sqlalchemy.dialects.sqlite.base import SQLiteCompiler
 
 from store.backend import LOCK_WAIT_SECONDS, Backend, Lane, Session
 from store.errors import Unavailable
@@ -31,8 +32,14 @@ PRAGMAS = """
 """
 
 
+class _CompilerWithHints(SQLiteCompiler):
+    def get_from_hint_text(self, table: sa.FromClause, text: str | None) -> str | None:
+        return text
+
+
 class SqliteSession(Session):
     dialect = sqlite.dialect(paramstyle="named")
+    dialect.statement_compiler = _CompilerWithHints
 
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection

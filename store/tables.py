@@ -284,8 +284,8 @@ class Event(Table, table=True):
     __tablename__ = "events"
     __table_args__ = (
         Index("events_by_type", "type", "id"),
-        Index("events_by_repository", "repository_id", "id"),
-        Index("events_by_account", "account_id", "id"),
+        Index("events_by_repository", "repository_id", "type", "id"),
+        Index("events_by_account", "account_id", "type", "id"),
     )
 
     id: int = Field(primary_key=True)
@@ -427,6 +427,7 @@ class Link(Table, table=True):
         Index("links_by_name", "name_key"),
         Index("links_by_account", "account_id", "factory"),
         Index("links_by_repository", "repository_id", "factory"),
+        CLUSTERED,
     )
 
     factory: str = Field(primary_key=True)

@@ -13,8 +13,8 @@ from store import keys
 from store.vocabulary import KEY_PERMISSIONS
 
 OPEN_TO_ALL = {"/health", "/v1/health/ingestion", "/v1/capabilities", "/openapi.json"}
-# Guarded by a signature, and by forms that only set or clear a cookie.
-KEYLESS = {"/webhooks/github", "/sign-in", "/sign-out", "/style.css"}
+# Guarded by a signature; or they only set or clear a cookie, redirect, or give the stylesheet.
+KEYLESS = {"/webhooks/github", "/sign-in", "/sign-out", "/repositories", "/status.css"}
 
 
 class Walk:

@@ -47,7 +47,7 @@ async def test_each_trigger_gets_one_narrow_token_across_restarts(deployment, gi
         built = tmp_path / "built.txt"
         return built.exists() and len(built.read_text().split()) == count
 
-    async with deployment.server() as server:
+    async with deployment.server(SETTLE_SECONDS=3) as server:
         github.webhook_url = server.webhook_url
         environment = {
             "HOOKSTATE_URL": server.url,

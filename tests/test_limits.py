@@ -286,7 +286,6 @@ async def test_a_disk_with_no_room_at_all_is_unhealthy(served):
 
 
 @pytest.mark.sqlite
-@pytest.mark.xfail(strict=False, reason="the health check's own small write still fits")
 async def test_a_disk_with_no_room_for_a_delivery_is_unhealthy(served):
     with served.disk_nearly_full():
         assert (await served.send(incompressible(2 * ROOM))).status == 503
@@ -294,7 +293,6 @@ async def test_a_disk_with_no_room_for_a_delivery_is_unhealthy(served):
 
 
 @pytest.mark.sqlite
-@pytest.mark.xfail(strict=False, reason="a log line that cannot be written raises in the handler")
 async def test_a_log_on_the_full_disk_changes_no_answer(served):
     with served.disk_nearly_full(log_too=True):
         assert (await served.send()).status == 202

@@ -162,7 +162,6 @@ async def test_sigterm_with_deliveries_in_flight(deployment, github):
         assert {each.id for each in await store.read(deliveries.latest, None)} == acknowledged
 
 
-@pytest.mark.xfail(strict=False, reason="aiohttp drops incoming bytes once its shutdown begins")
 async def test_sigterm_lets_a_delivery_finish_its_upload(deployment, github):
     async with deployment.server() as server:
         url = URL(server.webhook_url)

@@ -9,7 +9,7 @@ from tests.harness import Gateway, eventually
 
 async def test_a_conflict_is_found_and_ends_with_the_head_move(deployment, github, repo):
     key = await deployment.create_key()
-    async with deployment.server() as server, aiohttp.ClientSession() as session:
+    async with deployment.server(SETTLE_SECONDS=3) as server, aiohttp.ClientSession() as session:
         gateway = Gateway(session, server.url, key)
         github.webhook_url = server.webhook_url
         pull = repo.open_pull()

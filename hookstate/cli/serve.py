@@ -6,12 +6,14 @@ import click
 @click.command()
 def serve() -> None:
     """Receive webhooks, answer gateways and reconcile, until SIGTERM or Ctrl-C."""
+    from hookstate.settings import load_settings
+
+    settings = load_settings()
+
     import uvloop
 
     from hookstate import server
     from hookstate.logs import configure_logging
-    from hookstate.settings import load_settings
 
-    settings = load_settings()
     configure_logging(settings)
     uvloop.run(server.serve(settings))

@@ -112,7 +112,7 @@ class Client:
         self.identity.discard(await self.identity.authorization())
 
     async def get(self, path: str, shape: type[T], **variables: Any) -> T:
-        return msgspec.convert(await _Call(self, shape).getitem(path, variables), shape)
+        return msgspec.convert(await self._cached(path, shape).getitem(path, variables), shape)
 
     async def post(self, path: str, shape: type[T]) -> T:
         return msgspec.convert(await _Call(self, shape).post(path, data=b""), shape)
@@ -123,7 +123,9 @@ class Client:
         """Every item of a paged listing. `under` names the field of a page that holds them."""
         items: Any = GenericAlias(list, shape)
         page = _page_of(under, items) if under else items
-        listing = _Call(self, page).getiter(f"{path}?per_page=100", variables, iterable_key=under)
+        listing = self._cached(path, page).getiter(
+            f"{path}?per_page=100", variables, iterable_key=under
+        )
         async for item in listing:
             yield msgspec.convert(item, shape)
 
@@ -144,6 +146,9 @@ class Client:
             raise Transient(f"GitHub's GraphQL gave no data: {first_message(errors)}")
         self.queries_answered += 1
         return shaped(data, shape), errors
+
+    def _cached(self, path: str, shape: Any) -> "_Call":
+        return _Call(self, shape, self.identity.etags_for(path))
 
     async def _data_and_errors(
         self, query: str, variables: dict[str, Any]
@@ -172,11 +177,9 @@ def _page_of(field: str, items: Any) -> type[msgspec.Struct]:
 class _Call(GitHubAPI):
     """gidgethub's REST and GraphQL methods both end in `_request`, so policy goes there."""
 
-    def __init__(self, client: Client, rest_shape: Any = None) -> None:
+    def __init__(self, client: Client, rest_shape: Any = None, etags: Any = None) -> None:
         github = client.github
-        super().__init__(
-            github.session, "hookstate", base_url=github.api_url, cache=client.identity.etags
-        )
+        super().__init__(github.session, "hookstate", base_url=github.api_url, cache=etags)
         self._identity, self._priority, self._shape = client.identity, client.priority, rest_shape
         self._resource = "graphql" if rest_shape is None else "core"
 

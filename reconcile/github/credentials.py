@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
@@ -13,8 +14,8 @@ from reconcile.github.budget import Budget
 
 JWT_REUSE_SECONDS = 300
 SMALL_BATCHES_SECONDS = 600
-# Enough pages for an installation of 20,000 repositories, and the latest single reads.
-ETAGS_KEPT = 500
+# Enough pages for an installation of 25,000 repositories.
+ANSWERS_KEPT = 250
 
 Mint = Callable[[], Awaitable[tuple[str, float]]]
 
@@ -24,11 +25,13 @@ class Identity:
 
     def __init__(self, installation_id: int) -> None:
         self.budget = Budget(installation_id)
-        self.etags: LRUCache[str, Any] | None = None
         # For each query that GitHub lately found too heavy, a size that it took.
         self.batch_sizes: TTLCache[str, int] = TTLCache(8, SMALL_BATCHES_SECONDS)
 
     async def authorization(self) -> str | None:
+        return None
+
+    def etags_for(self, template: str) -> LRUCache[str, Any] | None:
         return None
 
     def discard(self, authorization: str | None) -> None:
@@ -49,12 +52,16 @@ class InstallationIdentity(Identity):
     def __init__(self, installation_id: int, mint: Mint) -> None:
         super().__init__(installation_id)
         # gidgethub keys its cache by URL alone, so installations must never share one.
-        self.etags = LRUCache(ETAGS_KEPT)
+        self._etags: dict[str, LRUCache[str, Any]] = defaultdict(lambda: LRUCache(ANSWERS_KEPT))
         self._mint = mint
         self._minting = asyncio.Lock()
         self._token = ""
         self._usable_until = 0.0
         self._wanted_epoch = self._token_epoch = 0
+
+    def etags_for(self, template: str) -> LRUCache[str, Any]:
+        """One cache for each route, or single reads would push out the listing's pages."""
+        return self._etags[template]
 
     def require_epoch(self, epoch: int) -> None:
         """A token keeps the permissions it was minted with, so a new grant needs a new token."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
+from typing import get_args
 
 import sqlalchemy as sa
 from msgspec import Struct
@@ -10,13 +11,21 @@ from store import scope
 from store.errors import CursorExpired, NotFound
 from store.queries import repositories
 from store.records import table
-from store.sql import Statement, among, as_list, param
+from store.sql import Condition, Select, Statement, among, as_list, param, using_index
 from store.tables import ONLY_ROW, Event, Ledger, Link
 from store.transaction import Reader
 from store.vocabulary import EventType
 
+STRAIGHT_THROUGH = 2000
+
 _events, _links = table(Event), table(Link)
 _in_range = (_events.c.id > param("after")) & (_events.c.id <= param("through"))
+_TYPES_PRESENT = sa.union_all(
+    *(
+        sa.select(sa.literal(kind)).where(sa.exists().where(_events.c.type == kind, _in_range))
+        for kind in get_args(EventType)
+    )
+)
 
 _news = (
     sa.select(_events.c.type, _events.c.repository_id, _events.c.account_id)
@@ -68,16 +77,7 @@ def page(
             named = repositories.find(db, factory, repository).id if repository else None
         except NotFound:
             return FeedPage([], ledger.last_event, None)
-        events = db.records(
-            Event,
-            _page(scope.sees_all(factory), bool(types), named is not None),
-            factory=factory,
-            after=after,
-            through=ledger.last_event,
-            types=as_list(types),
-            repository=named,
-            limit=limit,
-        )
+        events = _find(db, factory, after, ledger.last_event, limit, types, named)
     return FeedPage(events, events[-1].id if len(events) == limit else ledger.last_event, named)
 
 
@@ -98,22 +98,67 @@ def topics(db: Reader, after: int) -> tuple[int, list[tuple[str, int | None, str
 
 def latest(db: Reader, factory: str, limit: int, repository_id: int | None = None) -> list[Event]:
     """Newest first."""
-    statement = _page(scope.sees_all(factory), False, repository_id is not None, newest=True)
-    everything = {"after": 0, "through": head(db)}
-    return db.records(
-        Event, statement, factory=factory, repository=repository_id, limit=limit, **everything
-    )
+    return _find(db, factory, 0, head(db), limit, (), repository_id, newest=True)
+
+
+def _find(
+    db: Reader,
+    factory: str,
+    after: int,
+    through: int,
+    limit: int,
+    types: Sequence[EventType],
+    repository_id: int | None,
+    newest: bool = False,
+) -> list[Event]:
+    everything = scope.sees_all(factory)
+    given = {"factory": factory, "after": after, "through": through, "limit": limit}
+    if repository_id is None and not types:
+        # Reading straight through is quickest, unless a tenant's events are few and far between.
+        is_near = everything or through - after <= STRAIGHT_THROUGH
+        near = (
+            {"after": through - STRAIGHT_THROUGH}
+            if newest
+            else {"through": after + STRAIGHT_THROUGH}
+        )
+        events = db.records(
+            Event, _straight(everything, newest), **given | ({} if is_near else near)
+        )
+        if is_near or len(events) == limit:
+            return events
+    present = db.column(_TYPES_PRESENT, **given)
+    wanted = as_list(kind for kind in present if kind in types or not types)
+    statement = _by_index(everything, repository_id is not None, newest)
+    return db.records(Event, statement, **given, types=wanted, repository=repository_id)
 
 
 @cache
-def _page(everything: bool, by_type: bool, by_repository: bool, newest: bool = False) -> Statement:
-    order = _events.c.id.desc() if newest else _events.c.id.asc()
-    matching = sa.select(_events.c.id).where(_in_range).order_by(order).limit(param("limit"))
-    if by_type:
-        matching = matching.where(among(_events.c.type, param("types")))
-    visible = scope.events(everything)
+def _straight(everything: bool, newest: bool) -> Statement:
+    statement = _first(sa.select(_events).where(_in_range), newest)
+    if everything:
+        return statement
+    return statement.where(_is_visible()).with_hint(_events, "NOT INDEXED", "sqlite")
+
+
+@cache
+def _by_index(everything: bool, by_repository: bool, newest: bool) -> Statement:
+    """Each index holds a run in feed order for every type and owner, and only its start is read."""
     if by_repository:
-        matching = matching.where(_events.c.repository_id == param("repository"))
-        visible = [sa.or_(*visible)]
-    ids = sa.union_all(*(sa.select(matching.where(each).subquery()) for each in visible))
-    return sa.select(_events).where(_events.c.id.in_(ids)).order_by(order).limit(param("limit"))
+        in_repository = _events.c.repository_id == param("repository")
+        ways = [
+            ("events_by_repository", in_repository if everything else in_repository & _is_visible())
+        ]
+    else:
+        ways = [("events_by_type", sa.and_(sa.true()))] if everything else scope.events()
+    ids = sa.select(_events.c.id).where(_in_range, among(_events.c.type, param("types")))
+    found = (_first(using_index(ids.where(way), _events, index), newest) for index, way in ways)
+    all_found = sa.union_all(*(sa.select(each.subquery()) for each in found))
+    return _first(sa.select(_events).where(_events.c.id.in_(all_found)), newest)
+
+
+def _first(statement: Select, newest: bool) -> Select:
+    return statement.order_by(_events.c.id.desc() if newest else _events.c.id).limit(param("limit"))
+
+
+def _is_visible() -> Condition:
+    return sa.or_(*(condition for _, condition in scope.events()))

@@ -71,8 +71,8 @@ def upgrade() -> None:
         sa.Column("factory", sa.String),
         sa.PrimaryKeyConstraint("id"),
     )
-    op.create_index("events_by_account", "events", ["account_id", "id"])
-    op.create_index("events_by_repository", "events", ["repository_id", "id"])
+    op.create_index("events_by_account", "events", ["account_id", "type", "id"])
+    op.create_index("events_by_repository", "events", ["repository_id", "type", "id"])
     op.create_index("events_by_type", "events", ["type", "id"])
     op.create_table(
         "factories",
@@ -148,6 +148,7 @@ def upgrade() -> None:
         sa.Column("account_id", INT64),
         sa.Column("repository_id", INT64),
         sa.PrimaryKeyConstraint("factory", "name_key"),
+        sqlite_with_rowid=False,
     )
     op.create_index("links_by_account", "links", ["account_id", "factory"])
     op.create_index("links_by_name", "links", ["name_key"])
