@@ -195,7 +195,13 @@ async def test_an_outage_is_answered_quickly_and_made_good(tmp_path, github, rep
 
         # A read that the outage cut off is repeated only when its lease has run out.
         await eventually(is_made_good, seconds=30)
-        assert (await hookstate.health())["status"] != "unhealthy"
+        pull.push()
+        assert await github.deliver() == [202]
+
+        async def has_recovered():
+            return (await hookstate.health())["status"] != "unhealthy"
+
+        await eventually(has_recovered, seconds=30)
 
 
 async def test_a_url_works_as_hosting_providers_print_it(deployment, database_url):
