@@ -12,9 +12,9 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 
-from hookstate import health
+from hookstate.reports import health
+from hookstate.reports.status import Status, read_status
 from hookstate.service import Service
-from hookstate.status import Status, read_status
 from store import keys
 from store.errors import Unavailable
 from store.vocabulary import WorkKind

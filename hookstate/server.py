@@ -15,10 +15,10 @@ from hookstate.api.routing import ROUTES
 from hookstate.background import in_background
 from hookstate.connections import RECONCILING_IS_OFF, github_for, store_for
 from hookstate.listener import listening
-from hookstate.manifest import WEBHOOK_PATH
 from hookstate.page.routes import StatusPage
 from hookstate.service import Service
 from hookstate.settings import Settings, webhook_secret
+from hookstate.setup.manifest import WEBHOOK_PATH
 from hookstate.terminal import say
 from ingest.receiver import Receiver
 from reconcile.schedule import scheduled

@@ -63,6 +63,7 @@ class Repository(Ref):
 class Installation(Ref):
     permissions: dict[Text, Text]
     account: Account | None = None
+    app_id: Id | None = None
     target_id: Id | None = None
     html_url: Text | None = None
     suspended_at: str | int | None = None
@@ -75,4 +76,5 @@ class Installation(Ref):
             status="suspended" if self.suspended_at else "active",
             permissions=self.permissions,
             settings_url=self.html_url,
+            app_id=self.app_id,
         )

@@ -47,6 +47,7 @@ class InstallationSeen(Fact, frozen=True):
     status: InstallationStatus
     permissions: Permissions
     settings_url: str | None
+    app_id: int | None
 
 
 class PermissionsAccepted(Fact, frozen=True):

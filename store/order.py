@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from enum import Enum, auto
 from itertools import groupby
 
-from store.facts import PullDetails
+from store.facts import PullDetails, PullRead
 from store.tables import HeadMove, Pull
 
 # How long GitHub's API is given to catch up with its own webhooks, where no clock can tell.
@@ -49,8 +49,18 @@ def read_disputes(stored: Pull, read: PullDetails) -> bool:
 
 
 def doubt_left(stored: Pull, now: float) -> float:
-    """For how many more seconds a read of a row that was in trouble may be one that lags."""
-    return max(0, stored.head_moved_at + API_LAG_SECONDS - now) if stored.failures else 0
+    """Within one second no clock exposes a lagging read, so reads go on until none can lag."""
+    return max(0, stored.disputed_at + API_LAG_SECONDS - now)
+
+
+def is_outrun(stored: Pull, read: PullRead, ticket: int) -> bool:
+    """Whether the row has changed since the read began."""
+    # If all that came in between was the opening, an UNKNOWN still vouches for the next answer.
+    is_untouched = stored.belief is None and stored.previous_head_sha is None
+    is_same = stored.updated_at == read.pull.updated_at and agrees(stored, read.pull)
+    heard = read.judgement.belief
+    is_first_unknown = heard.saw_unknown and heard.believed == "unknown"
+    return stored.revision > ticket and not (is_untouched and is_same and is_first_unknown)
 
 
 def agrees(stored: Pull, other: PullDetails) -> bool:
@@ -71,7 +81,11 @@ def in_sequence(moves: Sequence[HeadMove]) -> list[HeadMove]:
         while left:
             head = ordered[-1].after if ordered else None
             landings = {move.after for move in left}
-            following = min(left, key=lambda move: (move.before != head, move.before in landings))
+            starts = {move.before for move in left}
+            # A move that nothing follows goes last, or it would strand the others.
+            following = min(
+                left, key=lambda m: (m.before != head, m.before in landings, m.after not in starts)
+            )
             left.remove(following)
             ordered.append(following)
     return ordered

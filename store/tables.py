@@ -62,7 +62,8 @@ class Installation(Table, table=True):
     account_id: int
     account: str
     status: InstallationStatus = Field(default="active", sa_type=String)
-    # None while only a repository's delivery has named the installation.
+    # These three are None while only a repository's delivery has named the installation.
+    app_id: int | None = None
     permissions: Permissions | None = Field(default=None, sa_type=JsonText)
     settings_url: str | None = None
     # Tokens minted under an earlier epoch may lack permissions, so no process uses them.
@@ -184,6 +185,8 @@ class Pull(Table, table=True):
     revision: int = 0
     previous_head_sha: str | None = None
     head_moved_at: float = 0
+    # When two accounts of one second last disagreed.
+    disputed_at: float = 0
     # The base's tip at the last read, and the ledger's serial when that read began.
     base_sha: str | None = None
     base_revision: int = 0
@@ -261,8 +264,9 @@ class Ledger(Table, table=True):
 class Delivery(Table, table=True):
     __tablename__ = "deliveries"
     __table_args__ = (
-        Index("deliveries_in_order", "received_at"),
-        Index("deliveries_by_repository", "repository_id", "received_at"),
+        # Filters search this one index, which only grows at its end. One of their own would
+        # cost each delivery a page.
+        Index("deliveries_in_order", "received_at", "repository_id", "number", "event"),
         partial_index("failed_deliveries", "received_at", where="error IS NOT NULL"),
     )
 

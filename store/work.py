@@ -15,6 +15,8 @@ APP = 0
 APP_KINDS: tuple[WorkKind, ...] = get_args(AppWork)
 INSTALLATION_KINDS: tuple[WorkKind, ...] = get_args(InstallationWork)
 FIRST_RETRY_SECONDS = 0.5
+# A run waits for the work that it leads to, but not for a second look much later.
+LONGEST_AWAITED_SECONDS = 5
 
 Subject = Installation | Repository | None
 
@@ -30,7 +32,8 @@ def ask(
     if not is_worth_reading(tx, kind, subject):
         return
     key = (kind, subject.id if subject else APP)
-    tx.asked.append(key)
+    if delay <= LONGEST_AWAITED_SECONDS:
+        tx.asked.append(key)
     installation_id = installation_of(subject)
     priority = tx.cause.priority if priority is None else priority
     wanted_at = tx.now + delay

@@ -1,5 +1,6 @@
 """Finding conflicts, and above all not finding false ones."""
 
+import asyncio
 import math
 
 import pytest
@@ -335,3 +336,18 @@ async def test_pull_requests_are_not_asked_for_until_that_is_permitted(start, gi
     installation.accept(BUILD_PERMISSIONS)
     await github.deliver()
     assert len(await eventually(hookstate.triggers)) == 1
+
+
+async def test_a_sweep_that_races_the_opening_does_not_waste_its_unknown(hookstate, github, repo):
+    pull = repo.open_pull(conflicting=True)
+    gate = github.hold(route="/graphql")
+    await hookstate.post("/v1/reconcile-runs", {"job": "pulls"})
+    await gate.reached()
+    second = github.hold(route="/graphql")
+    await github.deliver()
+    await second.reached()
+    gate.release()
+    await asyncio.sleep(0.2)
+    second.release()
+    [trigger] = await eventually(hookstate.triggers)
+    assert trigger["headSha"] == pull.head_sha

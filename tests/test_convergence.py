@@ -444,7 +444,6 @@ async def test_a_late_arrival_at_a_former_owner_now_suspended_is_undone(drill):
     await drill.come_to_rest()
 
 
-@pytest.mark.xfail(strict=False, reason="a direct read that finds a suspended holder moves nothing")
 async def test_a_transfer_to_a_suspended_installation_ends_access(drill):
     [repo], (_, labs) = drill.repositories, drill.github.live_installations()
     with drill.changing():

@@ -99,14 +99,7 @@ async def test_a_database_that_cannot_be_opened_is_a_failed_check(deployment, tm
     assert (result.code, check["name"], check["status"]) == (1, "Database", "fail")
 
 
-def let_it_age(tx, installation_id):
-    """A read that overturns news of the last few seconds is made again after a wait."""
-    installation = tx.one(Installation, installation_id)
-    installation.changed_at -= 60
-    tx.put(installation)
-
-
-async def test_it_says_who_acts_and_sees_each_fix_without_changing_github(doctor, github, store):
+async def test_it_says_who_acts_and_sees_each_fix_without_changing_github(doctor, github):
     del github.app_permissions["checks"]
     acme = github.install("acme", github.app_permissions | {"issues": "read"})
     web = acme.add_repository("web")
@@ -125,7 +118,6 @@ async def test_it_says_who_acts_and_sees_each_fix_without_changing_github(doctor
     assert "An owner of acme accepts" in check.fix
     assert f"/organizations/acme/settings/installations/{acme.id}" in check.fix
 
-    await store.write(let_it_age, acme.id)
     github.app_permissions["checks"] = "read"
     acme.accept()
     ruleset.bypass = "never"

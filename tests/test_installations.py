@@ -20,18 +20,6 @@ async def held(hookstate):
     return {r["repository"]: r["installation"]["id"] for r in reports if r["status"] != "fail"}
 
 
-async def sweep_until(hookstate, job, view, expected):
-    """A read that overturns fresh news is repeated seconds later, and its run waits for that."""
-    assert (await hookstate.post("/v1/reconcile-runs", {"job": job})).status == 202
-
-    async def is_as_expected():
-        return await view(hookstate) == expected
-
-    await eventually(is_as_expected)
-    await hookstate.at_rest(horizon=0)
-    assert await view(hookstate) == expected
-
-
 async def test_everything_is_discovered_with_no_webhook(start, github):
     with github.quietly():
         acme = github.install("acme", {"metadata": "read"})
@@ -56,7 +44,8 @@ async def test_a_suspension_is_recorded_and_then_left_alone(start, github, repo,
     hookstate = await start()
     repo.installation.suspend()
 
-    await sweep_until(hookstate, job, statuses, {"acme": "suspended", "labs": "active"})
+    await hookstate.reconcile(job)
+    assert await statuses(hookstate) == {"acme": "suspended", "labs": "active"}
 
     github.requests.clear()
     for each in ("installations", "protection", "pulls"):
@@ -116,14 +105,16 @@ async def test_lost_news_of_repositories_is_found(start, github, private):
     namesake = acme.add_repository("replaced", private=private)
 
     expected = {"acme/new-name": acme.id, "labs/arrived": labs.id, "acme/replaced": acme.id}
-    await sweep_until(hookstate, "installations", held, expected)
+    await hookstate.reconcile("installations")
+    assert await held(hookstate) == expected
     for repo in (repos["renamed"], repos["transferred"], namesake):
         assert (await hookstate.access(repo))["repositoryId"] == repo.id
 
 
 async def test_a_lost_account_rename_is_found(hookstate, repo):
     repo.installation.rename_account("apex")
-    await sweep_until(hookstate, "installations", held, {"apex/web": repo.installation.id})
+    await hookstate.reconcile("installations")
+    assert await held(hookstate) == {"apex/web": repo.installation.id}
 
 
 async def test_absence_from_a_listing_removes_nothing(hookstate, github, repo):
@@ -208,3 +199,17 @@ async def test_the_private_key_can_be_rotated(tmp_path, github, repo, database_u
     async with serving(tmp_path, github, database_url=database_url) as hookstate:
         assert (await hookstate.reconcile("installations"))["status"] == "succeeded"
         assert (await hookstate.health())["status"] == "healthy"
+
+
+async def test_another_apps_key_deletes_nothing_in_a_store_that_only_webhooks_filled(start, github):
+    installation = github.install("acme")
+    [created] = github.forget()
+    payload = created.payload
+    payload["installation"] |= {"id": installation.id + 1000, "app_id": github.app_id + 1}
+    hookstate = await start()
+    await hookstate.send("installation", payload)
+    await hookstate.at_rest()
+
+    stored = (await hookstate.get(f"/v1/installations/{installation.id + 1000}")).data
+    assert stored["status"] == "active"
+    assert f"came from App {github.app_id + 1}" in stored["lastError"]

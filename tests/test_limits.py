@@ -8,7 +8,7 @@ import resource
 import sqlite3
 import sys
 import uuid
-from contextlib import asynccontextmanager, closing, contextmanager
+from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from pathlib import Path
 
 import aiohttp
@@ -297,3 +297,12 @@ async def test_a_log_on_the_full_disk_changes_no_answer(served):
     with served.disk_nearly_full(log_too=True):
         assert (await served.send()).status == 202
         assert (await served.send(incompressible(2 * ROOM))).status == 503
+
+
+async def test_headers_that_never_end_are_cut_off(served):
+    address = URL(served.server.url)
+    reader, writer = await asyncio.open_connection(address.host, address.port)
+    writer.write(b"POST /webhooks/github HTTP/1.1\r\n" + b"X-Pad: %s\r\n" % (b"x" * 4000) * 10)
+    with suppress(ConnectionError):
+        assert await asyncio.wait_for(reader.read(), 5) == b""
+    writer.close()

@@ -9,7 +9,7 @@ import aiohttp
 import pytest
 
 from fixtures.process import COMMAND
-from hookstate.reasons import caveats, reason_for
+from hookstate.reports.reasons import caveats, reason_for
 from store.tables import Belief, Pull
 from tests.harness import Gateway, eventually
 

@@ -581,11 +581,7 @@ def test_read_lags(row, read, seconds_since_move, expected):
         pytest.param([["DC", "CB", "BA"]], id="a-chain-in-one-second"),
         pytest.param([["CB"], ["BA", "AB"]], id="there-and-back"),
         pytest.param([["AB"], ["XY", "YZ"]], id="after-a-lost-move"),
-        pytest.param(
-            [["XA"], ["AC", "CA", "AB"]],
-            id="there-and-back-and-onwards",
-            marks=pytest.mark.xfail(strict=False, reason="the chain takes the dead end too early"),
-        ),
+        pytest.param([["XA"], ["AC", "CA", "AB"]], id="there-and-back-and-onwards"),
     ],
 )
 def test_in_sequence(seconds):

@@ -82,5 +82,5 @@ async def test_it_says_when_the_postgres_extra_is_missing(deployment):
 def test_it_holds_the_templates_and_no_fixtures(installed):
     [packages] = installed.parent.glob("lib/*/site-packages")
 
-    assert (packages / "hookstate/templates/setup.html").exists()
+    assert (packages / "hookstate/setup/templates/setup.html").exists()
     assert not any((packages / name).exists() for name in ("fixtures", "tests", "benchmarks"))

@@ -11,10 +11,10 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
-from hookstate.env_file import format_env_file
 from hookstate.errors import Mistake
 from hookstate.permissions import BUILD_PERMISSIONS, covers, parse_permissions
 from hookstate.settings import SETTING_NAMES, ensure_data_dir, load_settings, webhook_secret
+from hookstate.settings.env_file import format_env_file
 
 
 def pem(key, form=serialization.PrivateFormat.TraditionalOpenSSL, passphrase=None):

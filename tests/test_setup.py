@@ -17,7 +17,9 @@ from yarl import URL
 
 from fixtures.github import GitHub, faults
 from hookstate.errors import Mistake
-from hookstate.manifest import (
+from hookstate.permissions import BUILD_PERMISSIONS
+from hookstate.settings import load_settings, webhook_secret
+from hookstate.setup.manifest import (
     ADMINISTRATION_EVENTS,
     EVENTS,
     LEAST_PERMISSIONS,
@@ -25,8 +27,6 @@ from hookstate.manifest import (
     checked_webhook_url,
     web_address,
 )
-from hookstate.permissions import BUILD_PERMISSIONS
-from hookstate.settings import load_settings, webhook_secret
 
 HOOKSTATE = Path(sys.executable).with_name("hookstate")
 CONVERSION = "/app-manifests/{code}/conversions"

@@ -10,7 +10,7 @@ from aiohttp import web
 from hookstate import __version__
 from hookstate.api.errors import STATUS, Code, ErrorBody
 from hookstate.api.routing import FACTORY_HEADER, ROUTES, One, Route
-from hookstate.health import Health
+from hookstate.reports.health import Health
 
 Schema = dict[str, Any]
 

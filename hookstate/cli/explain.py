@@ -12,7 +12,7 @@ from store.errors import NotFound
 from store.vocabulary import DEFAULT_FACTORY
 
 if TYPE_CHECKING:
-    from hookstate.stories import PullStory, RepositoryStory, Step
+    from hookstate.reports.stories import PullStory, RepositoryStory, Step
 
 _TARGET = re.compile(r"(?P<name>[\w.-]+/[\w.-]+)(?:#(?P<number>[0-9]{1,18}))?")
 
@@ -23,8 +23,8 @@ _TARGET = re.compile(r"(?P<name>[\w.-]+/[\w.-]+)(?:#(?P<number>[0-9]{1,18}))?")
 @with_store
 async def explain(opened: Opened, target: str, as_json: bool) -> None:
     """Tell the story of a repository, or why a pull request has a trigger or has none."""
-    from hookstate import stories
     from hookstate.connections import RECONCILING_IS_OFF
+    from hookstate.reports import stories
 
     settings, store = opened
     named = _TARGET.fullmatch(target.strip())
@@ -54,7 +54,7 @@ async def explain(opened: Opened, target: str, as_json: bool) -> None:
 
 
 def _print_pull(story: "PullStory") -> None:
-    from hookstate.wording import ago
+    from hookstate.reports.wording import ago
 
     pull = story.pull_request
     say(
@@ -70,7 +70,7 @@ def _print_pull(story: "PullStory") -> None:
 
 
 def _print_repository(story: "RepositoryStory") -> None:
-    from hookstate.wording import ago, spoken
+    from hookstate.reports.wording import ago, spoken
 
     access, holder, protection = story.access, story.access.installation, story.access.protection
     say(f"{access.repository}: {access.status}")

@@ -46,9 +46,9 @@ def setup(
     """
     import secrets
 
-    from hookstate.manifest import NO_ADDRESS, Plan, checked_organization, checked_webhook_url
     from hookstate.settings import load_settings
-    from hookstate.setup_wizard import permissions_to_require, run_setup
+    from hookstate.setup.manifest import NO_ADDRESS, Plan, checked_organization, checked_webhook_url
+    from hookstate.setup.wizard import permissions_to_require, run_setup
 
     settings = load_settings()
     api_url = settings.github_api_url

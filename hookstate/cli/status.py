@@ -8,7 +8,7 @@ from hookstate.cli.common import Opened, json_option, with_store
 from hookstate.terminal import print_json, print_table, say
 
 if TYPE_CHECKING:
-    from hookstate.status import Status
+    from hookstate.reports.status import Status
 
 QUOTAS_SHOWN = 6
 
@@ -21,7 +21,7 @@ async def status(opened: Opened, as_json: bool) -> None:
     import msgspec
 
     from hookstate.connections import job_intervals
-    from hookstate.status import read_status
+    from hookstate.reports.status import read_status
 
     found = await opened.store.scan(read_status, job_intervals(opened.settings))
     is_served = await opened.store.backend.is_served()
@@ -35,7 +35,7 @@ async def status(opened: Opened, as_json: bool) -> None:
 
 
 def _print_summary(found: "Status", is_served: bool, database: str) -> None:
-    from hookstate.wording import ago, counted
+    from hookstate.reports.wording import ago, counted
 
     say(f"Health      {found.health.status}")
     for each in found.health.dependencies:
@@ -52,7 +52,7 @@ def _print_summary(found: "Status", is_served: bool, database: str) -> None:
 
 
 def _print_jobs(found: "Status") -> None:
-    from hookstate.wording import ago, duration
+    from hookstate.reports.wording import ago, duration
 
     print_table(
         ("Job", "Every", "Finished", "Succeeded", "State"),

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct, field
 
-from hookstate import health
-from hookstate.access import AccessReport, FindingCode, installation_findings
-from hookstate.wording import ago, counted, spoken
+from hookstate.reports import health
+from hookstate.reports.access import AccessReport, FindingCode, installation_findings
+from hookstate.reports.wording import ago, counted, spoken
 from store.tables import Installation, Job, Run
 from store.views import View, moment
 from store.vocabulary import AccessStatus, JobName

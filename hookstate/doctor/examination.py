@@ -3,16 +3,17 @@
 import time
 from collections.abc import Mapping, Sequence
 
-from hookstate import health, reconciling
-from hookstate.access import AccessReport, report
-from hookstate.concerns import read_reports
+from hookstate import reconciling
 from hookstate.connections import github_for, job_intervals
 from hookstate.doctor import checks
 from hookstate.doctor.app_checks import NO_CREDENTIALS, app_checks
 from hookstate.doctor.checks import ACCESS_JOBS, Check, Diagnosis
 from hookstate.doctor.probe import probe
-from hookstate.manifest import web_address
+from hookstate.reports import health
+from hookstate.reports.access import AccessReport, report
+from hookstate.reports.concerns import read_reports
 from hookstate.settings import Settings
+from hookstate.setup.manifest import web_address
 from store import runs
 from store.database import Store
 from store.queries import operations, repositories

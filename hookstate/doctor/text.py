@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from hookstate.access import AccessReport, Finding
-from hookstate.concerns import concerns, tally
 from hookstate.doctor import checks
 from hookstate.doctor.checks import Diagnosis
-from hookstate.wording import counted, some_of
+from hookstate.reports.access import AccessReport, Finding
+from hookstate.reports.concerns import concerns, tally
+from hookstate.reports.wording import counted, some_of
 
 # Up to this many repositories each get a check of their own.
 FEW = 20

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from hookstate.concerns import Concern, concerns, read_reports, tally
 from hookstate.page.chart import Chart, chart
-from hookstate.status import Status, read_status
+from hookstate.reports.concerns import Concern, concerns, read_reports, tally
+from hookstate.reports.status import Status, read_status
 from store import scope
 from store.queries import events, operations, triggers
 from store.tables import Event

@@ -9,7 +9,8 @@ import jinja2
 from aiohttp import web
 from markupsafe import Markup, escape
 
-from hookstate import __version__, wording
+from hookstate import __version__
+from hookstate.reports import wording
 from hookstate.terminal import harmless
 from store.views import moment
 

@@ -10,13 +10,13 @@ from urllib.parse import parse_qsl
 
 from aiohttp import web
 
-from hookstate import health, stories
 from hookstate.api.errors import ApiError, as_api_error
 from hookstate.api.routing import BODY_SECONDS
 from hookstate.connections import RECONCILING_IS_OFF
 from hookstate.page.overview import read_overview
 from hookstate.page.rendering import HEADERS, page_path, render, stylesheet
 from hookstate.page.sign_in import COOKIE, Door, is_cross_site
+from hookstate.reports import health, stories
 from hookstate.service import Service
 from store import factories, runs
 from store.errors import StoreError

@@ -15,7 +15,7 @@ from reconcile.reading import Reading, unless_refused
 from store.database import Store
 from store.facts import AppRead, Fact, InstallationSeen, LookAgain, StatusChanged
 from store.queries import repositories
-from store.tables import App
+from store.tables import App, Installation
 from store.vocabulary import DEFAULT_FACTORY, Priority
 from store.work import APP
 
@@ -69,7 +69,14 @@ async def read_installation(store: Store, github: GitHub, installation_id: int) 
     if installation := await unless_refused(call, "not_found"):
         return installation.fact()
     # Deletion is final, so first rule out a wrong address or another App's key.
-    await read_app(store, github)
+    app = await read_app(store, github)
+    stored = await store.read(lambda db: db.one(Installation, installation_id))
+    if stored.app_id not in (None, app.id):
+        raise Refused(
+            f"its deliveries came from App {stored.app_id}, "
+            f"but the credentials are those of {app.slug} ({app.id})",
+            "credentials",
+        )
     return StatusChanged(installation_id, "deleted")
 
 

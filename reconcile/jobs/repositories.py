@@ -52,7 +52,10 @@ async def _held_as(reading: Reading, repository: Repository, name: str) -> list[
     if holder is None:
         return None
     if holder.suspended_at:
-        return [holder.fact()]
+        # Nothing can be read through it, but whoever else we took for the holder is not.
+        is_another = holder.id != repository.installation_id
+        gone = [RepositoryRemoved(repository.id, repository.installation_id)] if is_another else []
+        return [holder.fact(), *gone]
     client = reading.github.installation(holder.id, None, reading.lease.priority)
     read = partial(client.get, "/repos/{owner}/{repo}", shapes.Repository, **path)
     found = await unless_refused(read(), "not_found")

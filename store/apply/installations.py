@@ -87,6 +87,7 @@ def _introduce(
     )
     if installation.status == "deleted":
         return installation
+    installation.app_id = fact.app_id
     installation.account_id, installation.account = fact.account_id, fact.account
     installation.permissions, installation.settings_url = fact.permissions, fact.settings_url
     installation.checked_at, installation.last_error = unordered.heard_at(tx), None

@@ -7,7 +7,7 @@ from store import facts
 from store.apply import triggers
 from store.facts import PullDetails
 from store.feed import emit
-from store.order import Standing, doubt_left, read_disputes, read_lags, standing
+from store.order import Standing, doubt_left, is_outrun, read_disputes, read_lags, standing
 from store.queries.pulls import next_check_due
 from store.queries.repositories import is_readable
 from store.records import table
@@ -44,14 +44,14 @@ def delivered(tx: Transaction, fact: facts.PullDelivered) -> None:
             news, state=pull.state, base_ref=pull.base_ref, draft=pull.draft
         )
         _change(tx, repository, pull, only_moved, fact)
-        _doubt(tx, pull)
+        pull.disputed_at = tx.now
         _ask_for_check(tx, repository, pull)
     else:
         if fact.moved_from:
             _record_late_move(tx, pull, fact.moved_from, news)
         if verdict is Standing.DISPUTED:
             pull.revision = tx.next_serial()
-            _doubt(tx, pull)
+            pull.disputed_at = tx.now
             _ask_for_check(tx, repository, pull)
 
 
@@ -63,26 +63,25 @@ def read(tx: Transaction, fact: facts.PullRead) -> None:
     pull = tx.get(Pull, (repository.id, fact.pull.number))
     if pull is None:
         pull = _introduce(tx, repository, fact.pull)
-    elif pull.revision > tx.cause.ticket:
+    elif is_outrun(pull, fact, tx.cause.ticket):
         _ask_for_check(tx, repository, pull)
         return
     elif read_lags(pull, fact.pull, tx.now):
         _retry(tx, repository, pull, "GitHub's API is behind its webhooks")
         return
     elif read_disputes(pull, fact.pull):
-        _doubt(tx, pull)
+        pull.disputed_at = tx.now
     _change(tx, repository, pull, fact.pull)
     pull.base_sha, pull.base_revision = fact.base_sha, tx.cause.ticket
     pull.checked_at, pull.check_due_at = tx.now, None
-    pause = doubt_left(pull, tx.now) or None
-    pull.failures, pull.last_error = 1 if pause else 0, None
+    pull.failures, pull.last_error = 0, None
+    pauses = [doubt_left(pull, tx.now)]
     if pull.state == "open":
         pull.belief, pull.mergeability = fact.judgement.belief, fact.judgement.mergeability
         triggers.follow(tx, repository, pull)
-        if (wanted := fact.judgement.ask_again_in) is not None:
-            pause = min(wanted, pause or wanted)
-    if pause is not None:
-        _ask_for_check(tx, repository, pull, pause)
+        pauses.append(fact.judgement.ask_again_in or 0)
+    if any(pauses):
+        _ask_for_check(tx, repository, pull, min(filter(None, pauses)))
     tx.put(pull)
 
 
@@ -200,11 +199,6 @@ def _record_late_move(tx: Transaction, pull: Pull, before: str, news: PullDetail
 def _watch_base(tx: Transaction, pull: Pull) -> None:
     if not tx.get(BaseBranch, (pull.repository_id, pull.base_ref)):
         tx.put(BaseBranch(repository_id=pull.repository_id, name=pull.base_ref))
-
-
-def _doubt(tx: Transaction, pull: Pull) -> None:
-    """Within one second no clock exposes a lagging read, so reads go on until none can lag."""
-    pull.failures, pull.head_moved_at = pull.failures or 1, tx.now
 
 
 def _retry(tx: Transaction, repository: Repository, pull: Pull, error: str) -> None:

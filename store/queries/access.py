@@ -45,7 +45,7 @@ _GRANTS = (
     sa.select(_installations.c.permissions).where(_installations.c.permissions != "").distinct()
 )
 
-# The status that `hookstate.access` arrives at from its findings, so that a page can be filtered
+# The status that an access report arrives at from its findings, so that a page can be filtered
 # without building every report. A test holds the two together.
 _STATUS = sa.case(
     (_repositories.c.removed, "fail"),

@@ -6,7 +6,12 @@ from typing import Annotated
 
 from msgspec import UNSET, Meta, UnsetType
 
-from hookstate.access import (
+from hookstate.api.errors import ApiError
+from hookstate.api.names import NamePart
+from hookstate.api.paging import Page, Paged, Place
+from hookstate.api.routing import Call, One, Params, route
+from hookstate.permissions import parse_permissions
+from hookstate.reports.access import (
     AccessReport,
     holder_of,
     installation_findings,
@@ -14,11 +19,6 @@ from hookstate.access import (
     missing_permissions,
     report,
 )
-from hookstate.api.errors import ApiError
-from hookstate.api.names import NamePart
-from hookstate.api.paging import Page, Paged, Place
-from hookstate.api.routing import Call, One, Params, route
-from hookstate.permissions import parse_permissions
 from ingest.shapes import Text
 from store.queries import access, repositories
 from store.queries.access import Standing

@@ -47,8 +47,9 @@ def upgrade() -> None:
         sa.Column("payload", sa.LargeBinary, nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
-    op.create_index("deliveries_by_repository", "deliveries", ["repository_id", "received_at"])
-    op.create_index("deliveries_in_order", "deliveries", ["received_at"])
+    op.create_index(
+        "deliveries_in_order", "deliveries", ["received_at", "repository_id", "number", "event"]
+    )
     op.create_index(
         "failed_deliveries",
         "deliveries",
@@ -100,6 +101,7 @@ def upgrade() -> None:
         sa.Column("account_id", INT64, nullable=False),
         sa.Column("account", sa.String, nullable=False),
         sa.Column("status", sa.String, nullable=False),
+        sa.Column("app_id", INT64),
         sa.Column("permissions", sa.Text),
         sa.Column("settings_url", sa.String),
         sa.Column("token_epoch", INT64, nullable=False),
@@ -183,6 +185,7 @@ def upgrade() -> None:
         sa.Column("revision", INT64, nullable=False),
         sa.Column("previous_head_sha", sa.String),
         sa.Column("head_moved_at", sa.Double, nullable=False),
+        sa.Column("disputed_at", sa.Double, nullable=False),
         sa.Column("base_sha", sa.String),
         sa.Column("base_revision", INT64, nullable=False),
         sa.Column("mergeability", sa.String, nullable=False),

@@ -14,12 +14,14 @@ import msgspec
 from aiohttp import web
 
 from hookstate.errors import Mistake
-from hookstate.manifest import NO_ADDRESS, Plan
-from hookstate.stored_app import RegisteredApp
+from hookstate.setup.manifest import NO_ADDRESS, Plan
+from hookstate.setup.stored_app import RegisteredApp
 from hookstate.terminal import note
 
 _TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader("hookstate"), autoescape=True, undefined=jinja2.StrictUndefined
+    loader=jinja2.PackageLoader("hookstate.setup"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
 )
 
 

@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from hookstate.errors import Mistake
-from hookstate.manifest import LEAST_PERMISSIONS, NO_ADDRESS, Plan
 from hookstate.permissions import BUILD_PERMISSIONS, format_permissions
-from hookstate.registration import Registration, install_url
 from hookstate.settings import STORED_APP_FILE, Settings, ensure_data_dir
-from hookstate.stored_app import RegisteredApp, rehearse_store, settings_for, store
+from hookstate.setup.manifest import LEAST_PERMISSIONS, NO_ADDRESS, Plan
+from hookstate.setup.registration import Registration, install_url
+from hookstate.setup.stored_app import RegisteredApp, rehearse_store, settings_for, store
 from hookstate.terminal import note, say
 
 _CREDENTIALS = ("APP_ID", "PRIVATE_KEY", "PRIVATE_KEY_FILE", "WEBHOOK_SECRET")

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from hookstate import setting_values
 from hookstate.errors import Mistake
 from hookstate.permissions import covers
+from hookstate.settings import parsers
 
 LEAST_PERMISSIONS = {
     "actions": "read",
@@ -91,7 +91,7 @@ def checked_organization(text: str) -> str:
 def checked_webhook_url(text: str, api_url: str) -> str:
     """The address to deliver to. A bare origin gets hookstate's webhook path."""
     try:
-        url = urlsplit(setting_values.web_url(text.strip()))
+        url = urlsplit(parsers.web_url(text.strip()))
     except ValueError as error:
         raise Mistake(f"--webhook-url: {error}") from None
     if _is_hosted_by_github(api_url) and _is_private(url.hostname or ""):

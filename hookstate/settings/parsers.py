@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from hookstate.private_key import normalise_private_key
+from hookstate.settings.private_key import normalise_private_key
 
 SQLITE_PREFIX = "sqlite:///"
 # Ten years in seconds, a century in days. Much more would overflow date arithmetic.

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import msgspec
 
-from hookstate.env_file import format_env_file
 from hookstate.errors import Mistake
-from hookstate.manifest import Plan
 from hookstate.permissions import format_permissions
-from hookstate.secrets_folder import create_private_file
+from hookstate.settings.env_file import format_env_file
+from hookstate.settings.secrets_folder import create_private_file
+from hookstate.setup.manifest import Plan
 
 
 class RegisteredApp(msgspec.Struct):

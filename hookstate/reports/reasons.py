@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from hookstate.wording import ago, duration
+from hookstate.reports.wording import ago, duration
 from store.tables import Pull
 from store.views import View, moment
 

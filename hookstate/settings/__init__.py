@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import platformdirs
 
-from hookstate import setting_values
-from hookstate.env_file import PREFIX, read_env_file
 from hookstate.errors import Mistake
 from hookstate.permissions import BUILD_PERMISSIONS, parse_permissions
-from hookstate.secrets_folder import ensure_private_folder, generated_secret
+from hookstate.settings import parsers
+from hookstate.settings.env_file import PREFIX, read_env_file
+from hookstate.settings.secrets_folder import ensure_private_folder, generated_secret
 from hookstate.terminal import note
 
 STORED_APP_FILE = "github-app.env"
@@ -50,32 +50,32 @@ class Settings:
         """None on PostgreSQL."""
         if self.database_url is None:
             return self.data_dir / "hookstate.db"
-        if self.database_url.startswith(setting_values.SQLITE_PREFIX):
-            return Path(self.database_url.removeprefix(setting_values.SQLITE_PREFIX))
+        if self.database_url.startswith(parsers.SQLITE_PREFIX):
+            return Path(self.database_url.removeprefix(parsers.SQLITE_PREFIX))
         return None
 
 
 _PARSERS: dict[str, Callable[[str], object]] = {
-    "DATA_DIR": setting_values.path,
-    "DATABASE_URL": setting_values.database_url,
-    "HOST": setting_values.host,
-    "PORT": setting_values.port,
-    "WEBHOOK_SECRET": setting_values.secret,
-    "WEBHOOK_SECRET_PREVIOUS": setting_values.secret,
-    "APP_ID": setting_values.app_id,
-    "PRIVATE_KEY": setting_values.private_key,
-    "PRIVATE_KEY_FILE": setting_values.private_key_file,
-    "GITHUB_API_URL": setting_values.github_api_url,
+    "DATA_DIR": parsers.path,
+    "DATABASE_URL": parsers.database_url,
+    "HOST": parsers.host,
+    "PORT": parsers.port,
+    "WEBHOOK_SECRET": parsers.secret,
+    "WEBHOOK_SECRET_PREVIOUS": parsers.secret,
+    "APP_ID": parsers.app_id,
+    "PRIVATE_KEY": parsers.private_key,
+    "PRIVATE_KEY_FILE": parsers.private_key_file,
+    "GITHUB_API_URL": parsers.github_api_url,
     "REQUIRED_PERMISSIONS": parse_permissions,
-    "SETTLE_SECONDS": setting_values.seconds,
-    "INSTALLATIONS_INTERVAL": setting_values.interval,
-    "PROTECTION_INTERVAL": setting_values.interval,
-    "PULLS_INTERVAL": setting_values.interval,
-    "DELIVERIES_INTERVAL": setting_values.interval,
-    "RETENTION_DAYS": setting_values.days,
-    "RATE_LIMIT": setting_values.count,
-    "LOG_FORMAT": setting_values.one_of("json", "text"),
-    "LOG_LEVEL": setting_values.one_of("debug", "info", "warning", "error", "critical"),
+    "SETTLE_SECONDS": parsers.seconds,
+    "INSTALLATIONS_INTERVAL": parsers.interval,
+    "PROTECTION_INTERVAL": parsers.interval,
+    "PULLS_INTERVAL": parsers.interval,
+    "DELIVERIES_INTERVAL": parsers.interval,
+    "RETENTION_DAYS": parsers.days,
+    "RATE_LIMIT": parsers.count,
+    "LOG_FORMAT": parsers.one_of("json", "text"),
+    "LOG_LEVEL": parsers.one_of("debug", "info", "warning", "error", "critical"),
 }
 SETTING_NAMES = tuple(_PARSERS)
 _CLIENT_SETTINGS = ("URL", "KEY")

@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping
 from datetime import datetime
 
-from hookstate import health
+from hookstate.reports import health
 from store.queries import operations
 from store.queries.operations import QueueDepth
 from store.tables import Job, Quota

@@ -5,10 +5,10 @@ import time
 from datetime import datetime
 from typing import Literal
 
-from hookstate.access import AccessReport, report
-from hookstate.reasons import Reason, caveats, reason_for
+from hookstate.reports.access import AccessReport, report
+from hookstate.reports.reasons import Reason, caveats, reason_for
+from hookstate.reports.wording import gist, spoken
 from hookstate.settings import Settings
-from hookstate.wording import gist, spoken
 from store import deliveries
 from store.queries import access, events, operations, pulls, repositories, triggers
 from store.tables import BaseBranch, Delivery, Event

@@ -1,0 +1,1 @@
+"""`hookstate setup`: registering a GitHub App through its manifest flow."""
