@@ -300,8 +300,7 @@ async def test_a_log_on_the_full_disk_changes_no_answer(served):
 
 
 async def test_headers_that_never_end_are_cut_off(served):
-    address = URL(served.server.url)
-    reader, writer = await asyncio.open_connection(address.host, address.port)
+    reader, writer = await asyncio.open_connection(served.address.host, served.address.port)
     writer.write(b"POST /webhooks/github HTTP/1.1\r\n" + b"X-Pad: %s\r\n" % (b"x" * 4000) * 10)
     with suppress(ConnectionError):
         assert await asyncio.wait_for(reader.read(), 5) == b""

@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that --help is instant."""
 
+import gc
 from typing import Any
 
 import click
@@ -43,6 +44,8 @@ def main() -> None:
     Shell completion (or zsh_source, fish_source):
       eval "$(_HOOKSTATE_COMPLETE=bash_source hookstate)"
     """
+    # At Python's default of 700, the collector slows start-up and ingest, and finds nothing.
+    gc.set_threshold(20_000)
 
 
 for command in (
