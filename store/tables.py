@@ -161,14 +161,16 @@ class Belief(Struct, frozen=True, omit_defaults=True):
     asks: int = 0
 
 
+# Rare, so that a head move touches no index of due times.
+CLOSED_AND_DUE = "state != 'open' AND check_due_at IS NOT NULL"
+
+
 @record
 class Pull(Table, table=True):
     __tablename__ = "pulls"
     __table_args__ = (
         Index("pulls_by_state", "repository_id", "state", "number"),
-        partial_index(
-            "pulls_due", "repository_id", "check_due_at", where="check_due_at IS NOT NULL"
-        ),
+        partial_index("closed_pulls_due", "repository_id", "check_due_at", where=CLOSED_AND_DUE),
         CLUSTERED,
     )
 

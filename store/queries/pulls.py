@@ -9,8 +9,8 @@ from store.errors import NotFound
 from store.order import in_sequence
 from store.queries import repositories
 from store.records import LAYOUTS, table
-from store.sql import Statement, among, as_list, param
-from store.tables import BaseBranch, HeadMove, Pull, Repository
+from store.sql import Statement, among, as_list, param, using_index
+from store.tables import CLOSED_AND_DUE, BaseBranch, HeadMove, Pull, Repository
 from store.transaction import Reader
 from store.views import PullView, pull_view
 
@@ -19,9 +19,9 @@ _pulls, _repositories = table(Pull), table(Repository)
 
 _is_open = _pulls.c.state == "open"
 _in_repositories = among(_pulls.c.repository_id, param("ids"))
-_OPEN = sa.select(_pulls).where(_in_repositories, _is_open)
+_OPEN = using_index(sa.select(_pulls), _pulls, "pulls_by_state").where(_in_repositories, _is_open)
 _OPEN_PAGE = (
-    sa.select(_pulls)
+    using_index(sa.select(_pulls), _pulls, "pulls_by_state")
     .where(_pulls.c.repository_id == param("id"), _is_open, _pulls.c.number > param("after"))
     .order_by(_pulls.c.number)
     .limit(param("limit"))
@@ -31,12 +31,13 @@ _base_was_pushed = sa.exists().where(
     _branches.c.name == _pulls.c.base_ref,
     _branches.c.revision > _pulls.c.base_revision,
 )
-_DUE = sa.union(
-    sa.select(_pulls).where(_in_repositories, _pulls.c.check_due_at <= param("until")),
-    _OPEN.where(_base_was_pushed),
+_is_due = _pulls.c.check_due_at <= param("until")
+_CLOSED = using_index(sa.select(_pulls), _pulls, "closed_pulls_due").where(
+    _in_repositories, sa.text(CLOSED_AND_DUE)
 )
-_NEXT_DUE = sa.select(sa.func.min(_pulls.c.check_due_at)).where(
-    _pulls.c.repository_id == param("id"), _pulls.c.check_due_at.is_not(None)
+_DUE = sa.union_all(_OPEN.where(_is_due | _base_was_pushed), _CLOSED.where(_is_due))
+_NEXT_DUE = sa.union_all(
+    *(each.with_only_columns(sa.func.min(_pulls.c.check_due_at)) for each in (_OPEN, _CLOSED))
 )
 _BRANCHES = sa.select(_branches).where(among(_branches.c.repository_id, param("ids")))
 _MOVES = (
@@ -74,8 +75,7 @@ def due_for_check(db: Reader, repository_ids: list[int], until: float) -> list[P
 
 
 def next_check_due(db: Reader, repository_id: int) -> float | None:
-    due_at: float | None = db.column(_NEXT_DUE, id=repository_id)[0]
-    return due_at
+    return min(filter(None, db.column(_NEXT_DUE, ids=as_list([repository_id]))), default=None)
 
 
 def base_branches(db: Reader, repository_ids: list[int]) -> dict[tuple[int, str], BaseBranch]:

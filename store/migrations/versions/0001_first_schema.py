@@ -198,14 +198,14 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("repository_id", "number"),
         sqlite_with_rowid=False,
     )
-    op.create_index("pulls_by_state", "pulls", ["repository_id", "state", "number"])
     op.create_index(
-        "pulls_due",
+        "closed_pulls_due",
         "pulls",
         ["repository_id", "check_due_at"],
-        sqlite_where=sa.text("check_due_at IS NOT NULL"),
-        postgresql_where=sa.text("check_due_at IS NOT NULL"),
+        sqlite_where=sa.text("state != 'open' AND check_due_at IS NOT NULL"),
+        postgresql_where=sa.text("state != 'open' AND check_due_at IS NOT NULL"),
     )
+    op.create_index("pulls_by_state", "pulls", ["repository_id", "state", "number"])
     op.create_table(
         "quotas",
         sa.Column("installation_id", INT64, nullable=False),
