@@ -54,6 +54,7 @@ class Seeder:
         ]
         self._stored = {pull: self._pull(pull) for pull in self._pulls}
         self._data = cache(self._event_data)
+        self._moves = 0
 
     def state(self) -> None:
         """Installations, repositories and pull requests, as if every sweep had just ended."""
@@ -161,9 +162,13 @@ class Seeder:
             self._put(_delivery(*each, self._chance.choice(packed)) for each in delivered)
             self._put(self._move(pull, event.at) for pull, event in delivered)
         self._advance("last_event", events)
+        self._advance("serial", deliveries)
+        self._put(self._stored.values())
 
     def head_moves(self, pull: Pull, count: int) -> None:
         self._put(self._move(pull, self._time(n, count)) for n in range(count))
+        self._advance("serial", count)
+        self._put([self._stored[pull]])
 
     def _put(self, records: Iterable[Any]) -> None:
         if listed := list(records):
@@ -242,7 +247,11 @@ class Seeder:
         )
 
     def _move(self, pull: Pull, at: float) -> tables.HeadMove:
+        stored, self._moves = self._stored[pull], self._moves + 1
+        earlier_id, stored.last_move_id = stored.last_move_id, self._moves
         return tables.HeadMove(
+            id=self._moves,
+            earlier_id=earlier_id,
             repository_id=pull.repository.id,
             number=pull.number,
             at=at // 1,

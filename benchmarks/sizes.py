@@ -21,8 +21,8 @@ class Sizes(NamedTuple):
 
 
 FULL = Sizes(
-    rounds=3,
-    round_seconds=3,
+    rounds=5,
+    round_seconds=2,
     warm_up_seconds=3,
     mixed_seconds=12,
     busy_repositories=300,

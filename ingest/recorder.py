@@ -15,6 +15,8 @@ from store.errors import Unavailable
 from store.tables import Delivery
 
 LARGEST_GROUP = 256
+# A larger group is a burst, where a line for each would cost a twentieth of the rate.
+LOGGED_ONE_BY_ONE = 8
 UNHEALTHY_SECONDS = 30
 
 log = structlog.get_logger()
@@ -67,9 +69,7 @@ async def record_group(store: Store, group: Sequence[Received]) -> list[bool]:
             return await record_group(store, group[:half]) + await record_group(store, group[half:])
         log.exception("delivery could not be applied", delivery=group[0].delivery.id)
         were_new = await store.write(deliveries.record, [failed(group[0].delivery, error)])
-    for received, was_new in zip(group, were_new, strict=True):
-        if was_new:
-            _log(received)
+    _log([each.delivery for each, was_new in zip(group, were_new, strict=True) if was_new])
     return were_new
 
 
@@ -94,13 +94,16 @@ async def replay(store: Store, delivery_id: str) -> Delivery:
     return again.delivery
 
 
-def _log(received: Received) -> None:
-    delivery = received.delivery
-    (log.warning if delivery.error else log.info)(
-        f"delivery {delivery.status}",
-        delivery=delivery.id,
-        kind=f"{delivery.event}.{delivery.action}" if delivery.action else delivery.event,
-        installation=delivery.installation_id,
-        repository=delivery.repository_id,
-        **({"error": delivery.error} if delivery.error else {}),
-    )
+def _log(recorded: list[Delivery]) -> None:
+    if len(recorded) > LOGGED_ONE_BY_ONE:
+        log.info("deliveries recorded", deliveries=[each.id for each in recorded])
+        recorded = [each for each in recorded if each.error]
+    for delivery in recorded:
+        (log.warning if delivery.error else log.info)(
+            f"delivery {delivery.status}",
+            delivery=delivery.id,
+            kind=f"{delivery.event}.{delivery.action}" if delivery.action else delivery.event,
+            installation=delivery.installation_id,
+            repository=delivery.repository_id,
+            **({"error": delivery.error} if delivery.error else {}),
+        )

@@ -1,11 +1,9 @@
 """Which news wins when deliveries and reads arrive out of order. Pure decisions."""
 
-from collections.abc import Sequence
 from enum import Enum, auto
-from itertools import groupby
 
 from store.facts import PullDetails, PullRead
-from store.tables import HeadMove, Pull
+from store.tables import Pull
 
 # How long GitHub's API is given to catch up with its own webhooks, where no clock can tell.
 API_LAG_SECONDS = 10
@@ -71,21 +69,3 @@ def agrees(stored: Pull, other: PullDetails) -> bool:
         and stored.base_ref == other.base_ref
         and stored.draft == other.draft
     )
-
-
-def in_sequence(moves: Sequence[HeadMove]) -> list[HeadMove]:
-    """Moves sorted by time, with those of one second chained head to tail."""
-    ordered: list[HeadMove] = []
-    for _, same_second in groupby(moves, key=lambda move: move.at):
-        left = list(same_second)
-        while left:
-            head = ordered[-1].after if ordered else None
-            landings = {move.after for move in left}
-            starts = {move.before for move in left}
-            # A move that nothing follows goes last, or it would strand the others.
-            following = min(
-                left, key=lambda m: (m.before != head, m.before in landings, m.after not in starts)
-            )
-            left.remove(following)
-            ordered.append(following)
-    return ordered

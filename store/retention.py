@@ -31,7 +31,7 @@ async def prune(store: Store, cutoff: float) -> int:
         Delivery: (_deliveries.c.received_at < cutoff, [_deliveries.c.received_at]),
         Run: (_runs.c.finished_at < cutoff, [_runs.c.serial]),
         Trigger: (_triggers.c.ended_at < cutoff, [_triggers.c.serial]),
-        HeadMove: (pull_is_long_closed, [_moves.c.repository_id, _moves.c.number]),
+        HeadMove: ((_moves.c.at < cutoff) & pull_is_long_closed, [_moves.c.id]),
     }
     pruned = 0
     for kind, (condition, order) in expired.items():

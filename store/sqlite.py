@@ -27,7 +27,7 @@ PRAGMAS = """
     PRAGMA synchronous = FULL;
     PRAGMA fullfsync = ON;
     PRAGMA cache_size = -8000;
-    PRAGMA wal_autocheckpoint = 6000;
+    PRAGMA wal_autocheckpoint = 4000;
     PRAGMA journal_size_limit = 67108864;
 """
 

@@ -185,6 +185,7 @@ class Pull(Table, table=True):
     draft: bool
     updated_at: float
     revision: int = 0
+    last_move_id: int | None = None
     previous_head_sha: str | None = None
     head_moved_at: float = 0
     # When two accounts of one second last disagreed.
@@ -203,14 +204,20 @@ class Pull(Table, table=True):
 
 @record
 class HeadMove(Table, table=True):
-    __tablename__ = "head_moves"
-    __table_args__ = CLUSTERED
+    """A pull request's moves form a chain from its `last_move_id`, in the order recorded.
 
-    repository_id: int = Field(primary_key=True)
-    number: int = Field(primary_key=True)
-    at: float = Field(primary_key=True)
-    before: str = Field(primary_key=True)
-    after: str = Field(primary_key=True)
+    So the table only grows at its end. An index by pull request would cost a tenth of ingest.
+    """
+
+    __tablename__ = "head_moves"
+
+    id: int = Field(primary_key=True)
+    earlier_id: int | None
+    repository_id: int
+    number: int
+    at: float
+    before: str
+    after: str
     source: Source = Field(sa_type=String)
     # Worked out from two differing heads, rather than announced by GitHub.
     inferred: bool

@@ -7,7 +7,8 @@ import pytest
 from fixtures.github import BUILD_PERMISSIONS
 from ingest.recorder import replay
 from store.facts import PullDetails
-from store.order import API_LAG_SECONDS, Standing, in_sequence, read_lags, standing
+from store.move_history import history, in_sequence
+from store.order import API_LAG_SECONDS, Standing, read_lags, standing
 from store.tables import HeadMove, Pull
 from tests.harness import eventually
 
@@ -589,6 +590,8 @@ def test_in_sequence(seconds):
     for shuffled in itertools.product(*map(itertools.permutations, seconds)):
         given = [
             HeadMove(
+                id=1,
+                earlier_id=None,
                 repository_id=1,
                 number=1,
                 at=at,
@@ -602,3 +605,21 @@ def test_in_sequence(seconds):
         ]
         ordered = [move.before + move.after for move in in_sequence(given)]
         assert ordered == [*itertools.chain(*seconds)]
+
+
+@pytest.mark.parametrize(
+    ("recorded", "expected"),
+    [
+        pytest.param(["AB1", "AB1"], ["AB1"], id="announced-twice"),
+        pytest.param(["AB2?", "AB1"], ["AB1"], id="a-guess-gives-way"),
+        pytest.param(["AC3?", "BC2", "AB1"], ["AB1", "BC2"], id="a-guess-that-skipped-a-head"),
+        pytest.param(["AB1?", "BA2", "AB3"], ["AB1?", "BA2", "AB3"], id="a-later-move-is-another"),
+    ],
+)
+def test_history(recorded, expected):
+    """A move is written as its two heads and its second, with `?` where it was inferred."""
+    moves = {
+        text: HeadMove(1, None, 1, 1, int(text[2]), text[0], text[1], "webhook", "?" in text)
+        for text in recorded
+    }
+    assert history([moves[text] for text in recorded]) == [moves[text] for text in expected]

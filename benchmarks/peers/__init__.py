@@ -23,7 +23,7 @@ HOST, WEBHOOK_PATH = "127.0.0.1", "/webhooks/github"
 PROBOT_IDLE = ("node", HERE / "probot_idle.js")
 PROBOT_SQLITE = ("node", HERE / "probot_sqlite.js")
 GIDGETHUB = (sys.executable, HERE / "gidgethub_sqlmodel.py")
-LOGGING = "hookstate and Probot log a JSON line for each at `info`, gidgethub nothing"
+LOGGING = "hookstate and Probot log JSON at `info`, gidgethub nothing"
 
 
 class Peer(NamedTuple):

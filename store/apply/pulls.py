@@ -1,7 +1,6 @@
 """Pull requests: their heads, their bases, and when each needs a conflict check."""
 
 import msgspec
-import sqlalchemy as sa
 
 from store import facts
 from store.apply import triggers
@@ -10,22 +9,11 @@ from store.feed import emit
 from store.order import Standing, doubt_left, is_outrun, read_disputes, read_lags, standing
 from store.queries.pulls import next_check_due
 from store.queries.repositories import is_readable
-from store.records import table
-from store.sql import param
 from store.tables import BaseBranch, HeadMove, Pull, Repository
 from store.transaction import Transaction
 from store.views import pull_view
 from store.vocabulary import EndReason, EventType, Priority
 from store.work import ask, backoff
-
-_moves = table(HeadMove)
-_INFERRED_MOVE = (
-    sa.select(_moves)
-    .where(_moves.c.repository_id == param("repository"), _moves.c.number == param("number"))
-    .where(_moves.c.at >= param("at"), _moves.c.after == param("after"), _moves.c.inferred)
-    .order_by(_moves.c.at)
-    .limit(1)
-)
 
 
 def delivered(tx: Transaction, fact: facts.PullDelivered) -> None:
@@ -48,7 +36,8 @@ def delivered(tx: Transaction, fact: facts.PullDelivered) -> None:
         _ask_for_check(tx, repository, pull)
     else:
         if fact.moved_from:
-            _record_late_move(tx, pull, fact.moved_from, news)
+            # History gains the move. The head stays where it is.
+            _record_move(tx, pull, fact.moved_from, news, inferred=False)
         if verdict is Standing.DISPUTED:
             pull.revision = tx.next_serial()
             pull.disputed_at = tx.now
@@ -175,6 +164,8 @@ def _record_move(
     tx: Transaction, pull: Pull, before: str, news: PullDetails, *, inferred: bool
 ) -> None:
     move = HeadMove(
+        id=tx.next_serial(),
+        earlier_id=pull.last_move_id,
         repository_id=pull.repository_id,
         number=pull.number,
         at=news.updated_at,
@@ -183,17 +174,9 @@ def _record_move(
         source=tx.cause.source,
         inferred=inferred,
     )
-    tx.put(move)
-
-
-def _record_late_move(tx: Transaction, pull: Pull, before: str, news: PullDetails) -> None:
-    """History gains the move, in place of a guess at it. The head stays where it is."""
-    where = {"repository": pull.repository_id, "number": pull.number}
-    if guess := tx.first(
-        HeadMove, _INFERRED_MOVE, **where, at=news.updated_at, after=news.head_sha
-    ):
-        tx.delete(guess)
-    _record_move(tx, pull, before, news, inferred=False)
+    tx.append(move)
+    pull.last_move_id = move.id
+    tx.put(pull)
 
 
 def _watch_base(tx: Transaction, pull: Pull) -> None:

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from store import scope
 from store.errors import NotFound
-from store.order import in_sequence
+from store.move_history import history
 from store.queries import repositories
 from store.records import LAYOUTS, table
 from store.sql import Statement, among, as_list, param, using_index
@@ -40,11 +40,9 @@ _NEXT_DUE = sa.union_all(
     *(each.with_only_columns(sa.func.min(_pulls.c.check_due_at)) for each in (_OPEN, _CLOSED))
 )
 _BRANCHES = sa.select(_branches).where(among(_branches.c.repository_id, param("ids")))
-_MOVES = (
-    sa.select(_moves)
-    .where(_moves.c.repository_id == param("id"), _moves.c.number == param("number"))
-    .order_by(_moves.c.at)
-)
+_chain = sa.select(_moves).where(_moves.c.id == param("last")).cte("chain", recursive=True)
+_chain = _chain.union_all(sa.select(_moves).where(_moves.c.id == _chain.c.earlier_id))
+_MOVES = sa.select(_chain).order_by(_chain.c.id)
 
 
 def find(db: Reader, factory: str, name: str, number: int) -> tuple[Pull, str]:
@@ -63,7 +61,7 @@ def open_page(db: Reader, factory: str, name: str, after: int, limit: int) -> li
 
 def head_moves(db: Reader, factory: str, name: str, number: int) -> list[HeadMove]:
     pull, _ = find(db, factory, name, number)
-    return in_sequence(db.records(HeadMove, _MOVES, id=pull.repository_id, number=number))
+    return history(db.records(HeadMove, _MOVES, last=pull.last_move_id))
 
 
 def still_open(db: Reader, repository_ids: list[int]) -> list[Pull]:

@@ -85,6 +85,8 @@ def upgrade() -> None:
     )
     op.create_table(
         "head_moves",
+        sa.Column("id", INT64, autoincrement=False, nullable=False),
+        sa.Column("earlier_id", INT64),
         sa.Column("repository_id", INT64, nullable=False),
         sa.Column("number", INT64, nullable=False),
         sa.Column("at", sa.Double, nullable=False),
@@ -92,8 +94,7 @@ def upgrade() -> None:
         sa.Column("after", sa.String, nullable=False),
         sa.Column("source", sa.String, nullable=False),
         sa.Column("inferred", sa.Boolean, nullable=False),
-        sa.PrimaryKeyConstraint("repository_id", "number", "at", "before", "after"),
-        sqlite_with_rowid=False,
+        sa.PrimaryKeyConstraint("id"),
     )
     op.create_table(
         "installations",
@@ -183,6 +184,7 @@ def upgrade() -> None:
         sa.Column("draft", sa.Boolean, nullable=False),
         sa.Column("updated_at", sa.Double, nullable=False),
         sa.Column("revision", INT64, nullable=False),
+        sa.Column("last_move_id", INT64),
         sa.Column("previous_head_sha", sa.String),
         sa.Column("head_moved_at", sa.Double, nullable=False),
         sa.Column("disputed_at", sa.Double, nullable=False),
