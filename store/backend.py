@@ -67,7 +67,7 @@ class Backend(ABC):
     quick_readers: ClassVar[int]
 
     @abstractmethod
-    async def open_lane(self) -> Lane: ...
+    async def open_lane(self, *, writes: bool = False) -> Lane: ...
 
     @abstractmethod
     def engine(self) -> sa.Engine:

@@ -99,8 +99,8 @@ async def open_store(location: Path | str, *, migrate: bool = False) -> AsyncIte
     backend = _backend(location)
     async with AsyncExitStack() as stack:
         lanes = []
-        for _ in range(2 + backend.quick_readers):
-            lanes.append(await backend.open_lane())
+        for number in range(2 + backend.quick_readers):
+            lanes.append(await backend.open_lane(writes=number == 0))
             stack.push_async_callback(lanes[-1].close)
         writer, scanner, *readers = lanes
         await schema.prepare(backend, await writer.call(backend.schema_revision), migrate=migrate)

@@ -220,7 +220,7 @@ class Postgres(Backend):
         self._options: dict[str, Any] = CONNECTION_DEFAULTS | given | {"autocommit": True}
         self.location = f"PostgreSQL database {given.get('dbname', '')}".strip()
 
-    async def open_lane(self) -> Lane:
+    async def open_lane(self, *, writes: bool = False) -> Lane:
         return PostgresLane(self._connect, self._lines)
 
     def engine(self) -> sa.Engine:

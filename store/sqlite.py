@@ -23,10 +23,11 @@ T = TypeVar("T")
 
 WATCH_INTERVAL_SECONDS = 0.025
 WRITE_LOCK = "BEGIN IMMEDIATE"
+# Only the writer keeps its cache from one commit to the next, so only it gets a larger one.
+WRITER_CACHE = "PRAGMA cache_size = -8000"
 PRAGMAS = """
     PRAGMA synchronous = FULL;
     PRAGMA fullfsync = ON;
-    PRAGMA cache_size = -8000;
     PRAGMA wal_autocheckpoint = 4000;
     PRAGMA journal_size_limit = 67108864;
 """
@@ -128,10 +129,12 @@ class Sqlite(Backend):
         self._path = path
         self._served_mark = path.with_name(f"{path.name}-served")
 
-    async def open_lane(self) -> Lane:
+    async def open_lane(self, *, writes: bool = False) -> Lane:
         try:
             connection = _Connection(self._connect, iter_chunk_size=64)
             await connection
+            if writes:
+                await connection.execute_fetchall(WRITER_CACHE)
         except (OSError, sqlite3.DatabaseError) as error:
             raise Unavailable(f"cannot open the database {self._path}: {error}") from error
         return SqliteLane(connection)
