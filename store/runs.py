@@ -51,14 +51,12 @@ def start(
         repository=named.name if named else None,
         created_at=tx.now,
     )
-    wanted = _work_for(tx, run, named)
-    tx.preload(Work, ((kind, subject.id if subject else APP) for kind, subject in wanted))
-    tx.asked = []
-    for kind, subject in wanted:
-        ask(tx, kind, subject, Priority.ASKED if named else Priority.SWEEP)
-    for kind, subject_id in tx.asked:
-        tx.append(RunItem(kind=kind, subject=subject_id, run_id=run.id, serial=run.serial))
-    run.total = len(tx.asked)
+    if job in ("protection", "pulls") and not named:
+        for batch in repositories.covered(tx, factory, installation_id):
+            _wait_for(tx, run, [(job, repository) for repository in batch])
+            tx.forget(Repository, Work)
+    else:
+        _wait_for(tx, run, _work_for(tx, run, named))
     if _is_full_sweep(run):
         state = _job(tx, job)
         state.started_at = tx.now
@@ -134,14 +132,23 @@ class Waiting:
         return [self._tx.one(Run, item.run_id) for item in self._items.get(subject, ())]
 
 
+def _wait_for(tx: Transaction, run: Run, wanted: Sequence[tuple[WorkKind, Subject]]) -> None:
+    tx.preload(Work, ((kind, subject.id if subject else APP) for kind, subject in wanted))
+    tx.asked = []
+    for kind, subject in wanted:
+        ask(tx, kind, subject, Priority.ASKED if run.repository else Priority.SWEEP)
+    for kind, subject_id in tx.asked:
+        tx.append(RunItem(kind=kind, subject=subject_id, run_id=run.id, serial=run.serial))
+    run.total += len(tx.asked)
+
+
 def _work_for(
     tx: Transaction, run: Run, named: Repository | None
 ) -> Sequence[tuple[WorkKind, Subject]]:
     if run.job == "deliveries":
         return [("deliveries", None)]
     if run.job != "installations":
-        covered = [named] if named else repositories.covered(tx, run.factory, run.installation_id)
-        return [(run.job, repository) for repository in covered]
+        return [(run.job, named)]
     if named:
         holder = tx.get(Installation, named.installation_id or 0)
         if holder is None:

@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 
 from store.records import table
-from store.sql import Condition, param
+from store.sql import Condition, param, using_index
 from store.tables import Event, Installation, Link, Repository, Run
 from store.vocabulary import DEFAULT_FACTORY
 
@@ -30,9 +30,13 @@ def one_repository(everything: bool) -> Condition:
     """Two index probes, however many links the factory has."""
     if everything:
         return sa.true()
+    targets = {
+        "links_by_repository": _links.c.repository_id == _repositories.c.id,
+        "links_by_account": _links.c.account_id == _repositories.c.owner_id,
+    }
+    own = sa.select(_links.c.factory).where(_own)
     return sa.or_(
-        sa.exists().where(_own, _links.c.repository_id == _repositories.c.id),
-        sa.exists().where(_own, _links.c.account_id == _repositories.c.owner_id),
+        *(using_index(own.where(t), _links, index).exists() for index, t in targets.items())
     )
 
 

@@ -127,7 +127,13 @@ class Transaction(Reader):
     def change_many(self, kind: type[R], statement: Statement, /, **parameters: Any) -> None:
         """Run an UPDATE or DELETE. Records of that kind fetched earlier are then out of date."""
         self.rows(statement, **parameters)
-        self._known[kind].clear()
+        self.forget(kind)
+
+    def forget(self, *kinds: type[SQLModel]) -> None:
+        """Write out and let go of such records, so that a long transaction stays small."""
+        self.flush()
+        for kind in kinds:
+            self._known[kind].clear()
 
     def delete_keys(self, kind: type[R], keys: Sequence[Row]) -> None:
         """For rows that this transaction has not fetched."""

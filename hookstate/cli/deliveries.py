@@ -66,7 +66,7 @@ async def show(opened: Opened, id: str, as_json: bool) -> None:
 @json_option
 @with_store
 async def replay(opened: Opened, ids: tuple[str, ...], failed: bool, as_json: bool) -> None:
-    """Apply deliveries again. Old news changes nothing. Exits 1 if one still fails."""
+    """Apply failed deliveries; for others, only ask for a read. Exits 1 if one still fails."""
     from ingest import recorder
     from store import deliveries as stored
 

@@ -20,8 +20,7 @@ class _Named(Node):
 
 async def list_all(reading: Reading) -> None:
     installation_id = reading.lease.installation_id
-    held = await reading.store.scan(repositories.held_by, installation_id)
-    unlisted = {repository.id for repository in held}
+    unlisted = await reading.store.scan(repositories.ids_held_by, installation_id)
     listing = reading.client.each("/installation/repositories", shapes.Repository, "repositories")
     async for repository in listing:
         unlisted.discard(repository.id)

@@ -1,5 +1,6 @@
 """Repositories and the installations that hold them."""
 
+from collections.abc import Iterator
 from functools import cache
 
 import sqlalchemy as sa
@@ -10,6 +11,8 @@ from store.records import table
 from store.sql import Condition, Statement, among, param
 from store.tables import App, Installation, Protection, Repository, RulesetUse
 from store.transaction import Reader
+
+BATCH = 500
 
 _installations, _repositories, _uses = table(Installation), table(Repository), table(RulesetUse)
 _protections = table(Protection)
@@ -55,13 +58,21 @@ def held_by(db: Reader, installation_id: int) -> list[Repository]:
     return db.records(Repository, _HELD, id=installation_id)
 
 
-def covered(db: Reader, factory: str, installation_id: int | None = None) -> list[Repository]:
-    statement = sa.select(_repositories).where(
+def ids_held_by(db: Reader, installation_id: int) -> set[int]:
+    return set(db.column(_HELD.with_only_columns(_repositories.c.id), id=installation_id))
+
+
+def covered(db: Reader, factory: str, installation_id: int | None) -> Iterator[list[Repository]]:
+    """In batches."""
+    statement = sa.select(_repositories.c.id).where(
         scope.repositories(scope.sees_all(factory)), sa.not_(_repositories.c.removed)
     )
     if installation_id is not None:
         statement = statement.where(_repositories.c.installation_id == installation_id)
-    return db.records(Repository, statement, factory=factory)
+    ids = db.column(statement, factory=factory)
+    for start in range(0, len(ids), BATCH):
+        batch = among(_repositories.c.id, ids[start : start + BATCH])
+        yield db.records(Repository, sa.select(_repositories).where(batch))
 
 
 def is_readable(db: Reader, repository: Repository) -> bool:

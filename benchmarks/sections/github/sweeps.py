@@ -49,8 +49,6 @@ async def measure(folder: Path, sizes: Sizes) -> AsyncIterator[Row]:
         github.latency = GITHUB_LATENCY_SECONDS
         protection, again_seconds = await _run(hookstate, github, "protection")
         github.latency = 0
-        # The first sweep's single reads have pushed the listing's ETags out of the cache.
-        await _run(hookstate, github, "installations")
         steady = {"protection": protection}
         for job in JOB_NAMES:
             steady[job] = steady.get(job) or (await _run(hookstate, github, job))[0]
