@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
+# More workers than two cores would suggest, because many tests mostly wait.
+PYTEST := $(BIN)/pytest -q -n 4 --dist worksteal
 # The tests start the command a hundred times, and each start would compile it anew.
 unexport PYTHONDONTWRITEBYTECODE
 

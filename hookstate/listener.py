@@ -27,7 +27,8 @@ class _Connection(web.RequestHandler):
     def data_received(self, data: bytes) -> None:
         super().data_received(data)
         # aiohttp bounds each header but not their sum, which may be a megabyte a connection.
-        is_awaiting_request = self._waiter is not None and not self._waiter.done()
+        is_idle = self._waiter is not None and not self._waiter.done()
+        is_awaiting_request = is_idle or self._request_count == 0
         self._unfinished_head = self._unfinished_head + len(data) if is_awaiting_request else 0
         if self._unfinished_head > LARGEST_HEAD:
             self.force_close()

@@ -1,9 +1,11 @@
 """The timers: the four sweeps, and retention."""
 
+import asyncio
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from typing import ParamSpec
 
 import structlog
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
@@ -13,10 +15,22 @@ from store.database import Store
 from store.errors import Unavailable
 from store.vocabulary import JobName
 
+P = ParamSpec("P")
+
 RETRY_SECONDS = 2
 LONGEST_PRUNE_INTERVAL_SECONDS = 3600
 
 log = structlog.get_logger()
+
+
+def _stoppable(job: Callable[P, Awaitable[None]]) -> Callable[P, Awaitable[None]]:
+    """APScheduler cancels running jobs when it stops, and would log that as their failure."""
+
+    async def run(*args: P.args, **kwargs: P.kwargs) -> None:
+        with suppress(asyncio.CancelledError):
+            await job(*args, **kwargs)
+
+    return run
 
 
 @contextmanager
@@ -25,6 +39,7 @@ def scheduled(
 ) -> Iterator[None]:
     scheduler = AsyncIOScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
 
+    @_stoppable
     async def sweep(job: JobName) -> None:
         # The store knows when the job last started, here or on another replica.
         try:
@@ -34,6 +49,7 @@ def scheduled(
         if scheduler.running:
             scheduler.modify_job(job, next_run_time=datetime.fromtimestamp(due_at, UTC))
 
+    @_stoppable
     async def prune() -> None:
         try:
             if count := await retention.prune(store, time.time() - retention_seconds):

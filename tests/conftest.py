@@ -1,9 +1,14 @@
+import asyncio
+import shutil
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack
 
 import pytest
 
 from fixtures.github import GitHub
-from fixtures.process import Deployment, app_settings
+from fixtures.process import app_settings
+from store.database import open_store
+from tests.forked import ForkedDeployment
 from tests.harness import POSTGRES, new_database, serving
 
 
@@ -29,9 +34,25 @@ def database_url():
     return new_database()
 
 
+@pytest.fixture(scope="session")
+def empty_sqlite(tmp_path_factory):
+    """A data folder to copy, which spares each test the migrations."""
+    folder = tmp_path_factory.mktemp("empty")
+
+    async def create():
+        async with open_store(folder / "hookstate.db"):
+            pass
+
+    with ThreadPoolExecutor(1) as own_loop:
+        own_loop.submit(asyncio.run, create()).result()
+    return folder
+
+
 @pytest.fixture
-async def start(tmp_path, github, database_url):
+async def start(tmp_path, github, database_url, empty_sqlite):
     """Starts the service with the settings given, and waits for its first sweeps."""
+    if database_url is None and not (tmp_path / "data").exists():
+        shutil.copytree(empty_sqlite, tmp_path / "data")
     async with AsyncExitStack() as running:
 
         async def start(*, reconciling=True, **settings):
@@ -61,8 +82,8 @@ async def hookstate(start, repo):
 
 @pytest.fixture
 def deployment(tmp_path, github, database_url):
-    """The installed command, set up for the simulated GitHub."""
-    return Deployment(tmp_path, **app_settings(github), DATABASE_URL=database_url)
+    """The command, set up for the simulated GitHub."""
+    return ForkedDeployment(tmp_path, **app_settings(github), DATABASE_URL=database_url)
 
 
 @pytest.fixture

@@ -11,12 +11,13 @@ import aiohttp
 
 from fixtures import signing
 from fixtures.postgres import create_database
-from fixtures.process import Deployment, app_settings
+from fixtures.process import app_settings
 from hookstate import server
 from hookstate.settings import Settings
 from store import keys
 from store.queries import operations
 from store.vocabulary import KEY_PERMISSIONS
+from tests.forked import ForkedDeployment
 
 POSTGRES = os.environ.get("HOOKSTATE_TEST_POSTGRES")
 NEVER = 10**6
@@ -190,7 +191,7 @@ async def serving(folder, github, *, reconciling=True, database_url=None, **chan
     if reconciling:
         fields |= {"app_id": str(github.app_id), "private_key": github.private_key}
     settings = Settings(**fields | changes)
-    deployment = Deployment(
+    deployment = ForkedDeployment(
         folder,
         **(app_settings(github) if reconciling else {"WEBHOOK_SECRET": github.webhook_secret}),
         DATABASE_URL=database_url,

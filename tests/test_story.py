@@ -3,8 +3,15 @@
 import json
 
 import aiohttp
+import pytest
 
+from fixtures.process import Deployment, app_settings
 from tests.harness import Gateway, eventually
+
+
+@pytest.fixture
+def deployment(tmp_path, github, database_url):
+    return Deployment(tmp_path, **app_settings(github), DATABASE_URL=database_url)
 
 
 async def test_a_conflict_is_found_and_ends_with_the_head_move(deployment, github, repo):
