@@ -1,6 +1,8 @@
 """Factories: a gateway's tenants, their links, their switch and their rate limit."""
 
+import math
 import re
+import time
 from collections.abc import Sequence
 
 import sqlalchemy as sa
@@ -52,6 +54,10 @@ class Allowance(Struct):
     remaining: int
     resets_at: float
     granted: bool
+
+    @property
+    def retry_after(self) -> int:
+        return max(1, math.ceil(self.resets_at - time.time()))
 
 
 def find(db: Reader, name: str) -> Factory:

@@ -3,7 +3,6 @@
 import asyncio
 import math
 import re
-import time
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Generic, TypeVar, get_type_hints
 
@@ -64,7 +63,7 @@ class Call:
         self.headers["X-RateLimit-Remaining"] = str(allowance.remaining)
         self.headers["X-RateLimit-Reset"] = str(math.ceil(allowance.resets_at * 1000))
         if not allowance.granted:
-            self.headers["Retry-After"] = str(max(1, math.ceil(allowance.resets_at - time.time())))
+            self.headers["Retry-After"] = str(allowance.retry_after)
             raise ApiError(
                 "rate_limited", f"a factory may have GitHub called {limit} times a minute"
             )
@@ -143,9 +142,14 @@ def _params(request: web.Request, shape: type[Params]) -> Params:
 
 async def _body(request: web.Request, shape: type[Struct]) -> Struct:
     try:
-        async with asyncio.timeout(BODY_SECONDS):
-            return msgspec.json.decode(await request.read(), type=shape)
+        return msgspec.json.decode(await read_whole(request, "body"), type=shape)
     except (ValueError, RecursionError) as error:
         raise ApiError("bad_request", f"bad body: {error}") from None
+
+
+async def read_whole(request: web.Request, what: str) -> bytes:
+    try:
+        async with asyncio.timeout(BODY_SECONDS):
+            return await request.read()
     except (TimeoutError, ConnectionError, web.RequestPayloadError):
-        raise ApiError("bad_request", "the body did not arrive whole") from None
+        raise ApiError("bad_request", f"the {what} did not arrive whole") from None

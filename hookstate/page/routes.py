@@ -1,8 +1,5 @@
 """The page's routes. Each failure is a page too."""
 
-import asyncio
-import math
-import time
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
@@ -11,7 +8,7 @@ from urllib.parse import parse_qsl
 from aiohttp import web
 
 from hookstate.api.errors import ApiError, as_api_error
-from hookstate.api.routing import BODY_SECONDS
+from hookstate.api.routing import read_whole
 from hookstate.connections import RECONCILING_IS_OFF
 from hookstate.page.overview import read_overview
 from hookstate.page.rendering import HEADERS, page_path, render, stylesheet
@@ -82,7 +79,7 @@ class StatusPage:
         limit = self._service.settings.rate_limit
         allowance = await self._store.write(factories.spend_request, key.factory, limit)
         if not allowance.granted:
-            wait = max(1, math.ceil(allowance.resets_at - time.time()))
+            wait = allowance.retry_after
             response = _problem(ApiError("rate_limited", f"too many requests; wait {wait} s"))
             response.headers["Retry-After"] = str(wait)
             return response
@@ -146,8 +143,4 @@ def _repository_name(text: str) -> str:
 
 
 async def _form(request: web.Request) -> dict[str, str]:
-    try:
-        async with asyncio.timeout(BODY_SECONDS):
-            return dict(parse_qsl((await request.read()).decode(errors="replace")))
-    except (TimeoutError, ConnectionError, web.RequestPayloadError):
-        raise ApiError("bad_request", "the form did not arrive whole") from None
+    return dict(parse_qsl((await read_whole(request, "form")).decode(errors="replace")))
