@@ -21,10 +21,10 @@ from store.database import open_store
 from store.records import LAYOUTS
 from store.sqlite import SqliteSession
 from store.views import protection_view, pull_view, trigger_view
-from store.vocabulary import DEFAULT_FACTORY, JOB_NAMES, EventType
+from store.vocabulary import DAY, DEFAULT_FACTORY, JOB_NAMES, EventType
 
 # Inside the default retention, so that the server prunes none of it.
-HISTORY_SECONDS = 25 * traffic.DAY
+HISTORY_SECONDS = 25 * DAY
 BATCH = 10_000
 
 
@@ -54,7 +54,8 @@ class Seeder:
         ]
         self._stored = {pull: self._pull(pull) for pull in self._pulls}
         self._data = cache(self._event_data)
-        self._moves = 0
+        self._packed = cache(lambda body: payloads.pack([body]))
+        self._moves = self._bundles = 0
 
     def state(self) -> None:
         """Installations, repositories and pull requests, as if every sweep had just ended."""
@@ -146,7 +147,7 @@ class Seeder:
         """
         types = types or {"pull_request.head_moved": 1}
         some = list(self._github.repositories.values())[:10]
-        packed = [payloads.pack(each.body()) for each in islice(traffic.head_moves(some), 100)]
+        bodies = [each.body() for each in islice(traffic.head_moves(some), 100)]
         [[head]] = self._session.run("SELECT last_event FROM ledger", {})
         undelivered_through = head + events - deliveries
         for start in range(0, events, BATCH):
@@ -159,7 +160,7 @@ class Seeder:
             ]
             self._put(event for _, event in batch)
             delivered = [(pull, event) for pull, event in batch if event.id > undelivered_through]
-            self._put(_delivery(*each, self._chance.choice(packed)) for each in delivered)
+            self._deliveries([_delivery(*each) for each in delivered], bodies)
             self._put(self._move(pull, event.at) for pull, event in delivered)
         self._advance("last_event", events)
         self._advance("serial", deliveries)
@@ -170,6 +171,17 @@ class Seeder:
         self._advance("serial", count)
         self._put([self._stored[pull]])
 
+    def _deliveries(self, deliveries: list[tables.Delivery], bodies: list[bytes]) -> None:
+        """Each in a bundle of its own, as they are outside a burst."""
+        bundles = []
+        for delivery in deliveries:
+            self._bundles += 1
+            body = self._chance.choice(bodies)
+            delivery.bundle_id, delivery.payload_end = self._bundles, len(body)
+            bundles.append(tables.Bundle(self._bundles, delivery.received_at, self._packed(body)))
+        self._put(deliveries)
+        self._put(bundles)
+
     def _put(self, records: Iterable[Any]) -> None:
         if listed := list(records):
             layout = LAYOUTS[type(listed[0])]
@@ -179,7 +191,7 @@ class Seeder:
         self._session.run(f"UPDATE ledger SET {counter} = {counter} + :by", {"by": by})
 
     def _time(self, n: int, of: int) -> float:
-        return self._now - traffic.DAY - 60 - HISTORY_SECONDS * (1 - n / of)
+        return self._now - DAY - 60 - HISTORY_SECONDS * (1 - n / of)
 
     def _pull(self, pull: Pull) -> tables.Pull:
         answer = "conflicting" if pull.conflicting else "mergeable"
@@ -266,7 +278,7 @@ def _end(trigger: tables.Trigger) -> None:
     trigger.ended_at, trigger.end_reason = trigger.detected_at + 60, "head_moved"
 
 
-def _delivery(pull: Pull, event: tables.Event, payload: bytes) -> tables.Delivery:
+def _delivery(pull: Pull, event: tables.Event) -> tables.Delivery:
     return tables.Delivery(
         id=event.delivery_id,
         event="pull_request",
@@ -277,5 +289,4 @@ def _delivery(pull: Pull, event: tables.Event, payload: bytes) -> tables.Deliver
         installation_id=event.installation_id,
         repository_id=event.repository_id,
         number=pull.number,
-        payload=payload,
     )

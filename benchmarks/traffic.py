@@ -14,8 +14,8 @@ from benchmarks.templates import Template, number, text
 from fixtures import bodies, payloads
 from fixtures.bodies import Json, timestamp
 from fixtures.github import GitHub, Pull, Repository
+from store.vocabulary import DAY
 
-DAY = 86_400
 ACCOUNTS = 20
 PULLS_IN_A_REPOSITORY = 10
 # Real prose, so that titles and descriptions compress no better than people's do.

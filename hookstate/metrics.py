@@ -4,7 +4,7 @@ The counters live where they count, in `ingest.receiver` and `reconcile.github.c
 here describe the store, so every replica reports the same ones.
 """
 
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import NamedTuple, get_args
 
@@ -12,14 +12,13 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 
+from hookstate.api.routing import WebHandler
 from hookstate.reports import health
 from hookstate.reports.status import Status, read_status
 from hookstate.service import Service
 from store import keys
 from store.errors import Unavailable
 from store.vocabulary import WorkKind
-
-Handler = Callable[[web.Request], Awaitable[web.Response]]
 
 
 class _Scrape(NamedTuple):
@@ -30,7 +29,7 @@ class _Scrape(NamedTuple):
 
 
 async def response(service: Service) -> web.Response:
-    verdict = await health.check(service.store, service.intervals)
+    verdict = await service.health()
     try:
         status = await service.store.scan(read_status, service.intervals)
     except Unavailable:
@@ -38,7 +37,7 @@ async def response(service: Service) -> web.Response:
     return _exposition(*_health_gauges(verdict), *_sweep_gauges(status), *_store_gauges(status))
 
 
-def outlasting_the_store(handle: Handler) -> Handler:
+def outlasting_the_store(handle: WebHandler) -> WebHandler:
     """Keys are checked in the store. While it is down, one that scraped before still may."""
     admitted: set[str] = set()
 

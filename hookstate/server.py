@@ -5,12 +5,10 @@ import gc
 import signal
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from functools import partial
 
 from aiohttp import web
 
 import hookstate.api.routes  # noqa: F401
-from hookstate import metrics
 from hookstate.api.routing import ROUTES
 from hookstate.background import in_background
 from hookstate.connections import RECONCILING_IS_OFF, github_for, store_for
@@ -23,22 +21,19 @@ from hookstate.terminal import say
 from ingest.receiver import Receiver
 from reconcile.schedule import scheduled
 from reconcile.worker import Worker
+from store.vocabulary import DAY
 
 LARGEST_API_BODY = 2**20
-DAY = 86_400
 
 
 def application(service: Service) -> web.Application:
     settings = service.settings
     secret, _ = webhook_secret(settings)
-    secrets = [secret, settings.webhook_secret_previous]
+    accepted = [each for each in (secret, settings.webhook_secret_previous) if each]
     app = web.Application(client_max_size=LARGEST_API_BODY)
-    app.router.add_post(WEBHOOK_PATH, Receiver(service.store, list(filter(None, secrets))).handle)
+    app.router.add_post(WEBHOOK_PATH, Receiver(service.recorder, accepted).handle)
     for route in ROUTES:
-        handle: metrics.Handler = partial(route.handle, service)
-        if route.path == "/metrics":
-            handle = metrics.outlasting_the_store(handle)
-        app.router.add_route(route.method, route.path, handle)
+        app.router.add_route(route.method, route.path, route.served_by(service))
     app.router.add_routes(StatusPage(service, secret).routes())
     return app
 

@@ -1,12 +1,18 @@
 """What the handlers of one running server share."""
 
+import time
+
 from hookstate.api.keyring import Keyring
 from hookstate.api.waiters import Waiters
 from hookstate.connections import job_intervals
+from hookstate.reports.health import STORE_IS_DOWN, Health, assess
 from hookstate.settings import Settings
+from ingest.recorder import Recorder
 from reconcile.github.client import GitHub
 from reconcile.verify import Verifier
 from store.database import Store
+from store.errors import Unavailable
+from store.queries import operations
 
 
 class Service:
@@ -18,3 +24,15 @@ class Service:
         self.verifier = Verifier(store, github, settings.settle_seconds) if github else None
         self.keyring = Keyring(store)
         self.waiters = Waiters(store)
+        self.recorder = Recorder(store)
+
+    async def health(self) -> Health:
+        if self.recorder.is_refusing:
+            return STORE_IS_DOWN
+        try:
+            progress = await self.store.read(operations.progress)
+            if self.store.last_write_failed:
+                await self.store.try_writing()
+        except Unavailable:
+            return STORE_IS_DOWN
+        return assess(progress, self.intervals, time.time())

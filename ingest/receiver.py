@@ -13,11 +13,10 @@ from gidgethub.sansio import validate_event
 from prometheus_client import Counter
 
 from ingest.forms import payload_field
-from ingest.interpret import interpret
+from ingest.interpret import arrival, interpret
 from ingest.recorder import Recorder
 from ingest.salvage import Malformed
 from ingest.uploads import MIB, TooLarge, Uploads
-from store.database import Store
 from store.errors import Unavailable
 
 QUEUED_BYTES = 32 * MIB
@@ -36,11 +35,11 @@ class Refusal(Exception):
 
 
 class Receiver:
-    def __init__(self, store: Store, secrets: Sequence[str]) -> None:
+    def __init__(self, recorder: Recorder, secrets: Sequence[str]) -> None:
         if not secrets or not all(secrets):
             raise ValueError("the webhook secret may not be empty")
         self._secrets = secrets
-        self._recorder = Recorder(store)
+        self._recorder = recorder
         self._uploads = Uploads()
         self._queued_bytes = 0
 
@@ -69,9 +68,7 @@ class Receiver:
         try:
             if request.headers.get("Content-Type", "").lower().startswith("application/x-www-form"):
                 body = payload_field(body)
-            received = interpret(guid, event, body)
-            del body
-            return await self._recorder.record(received)
+            return await self._recorder.record(interpret(arrival(guid, event, "webhook"), body))
         except Malformed as error:
             raise Refusal(400, "bad_request", str(error)) from None
         except Unavailable as error:

@@ -1,4 +1,4 @@
-"""Group commit: deliveries that arrive while the disk syncs share the next sync."""
+"""Group commit: deliveries that arrive together share one transaction and one sync."""
 
 import asyncio
 import time
@@ -6,18 +6,20 @@ from collections.abc import Sequence
 
 import structlog
 
-from ingest.interpret import failed, interpret, look_again
-from ingest.salvage import Malformed
-from store import deliveries, payloads
+from ingest.interpret import failed
+from store import deliveries
 from store.database import Store
 from store.deliveries import Received
 from store.errors import Unavailable
 from store.tables import Delivery
 
 LARGEST_GROUP = 256
+LONGEST_GATHERING_SECONDS = 0.02
+# The turns of the event loop that aiohttp takes from a request's bytes to its handler.
+TURNS_TO_A_HANDLER = 3
 # A larger group is a burst, where a line for each would cost a twentieth of the rate.
 LOGGED_ONE_BY_ONE = 8
-UNHEALTHY_SECONDS = 30
+REFUSING_SECONDS = 30
 
 log = structlog.get_logger()
 
@@ -27,6 +29,12 @@ class Recorder:
         self._store = store
         self._waiting: list[tuple[Received, asyncio.Future[bool]]] = []
         self._committer: asyncio.Task[None] | None = None
+        self._refusing_until = 0.0
+
+    @property
+    def is_refusing(self) -> bool:
+        """No other write can tell: a disk may have room for a small one and none for a delivery."""
+        return time.monotonic() < self._refusing_until
 
     def record(self, received: Received) -> asyncio.Future[bool]:
         """Resolves once the delivery is on disk, to whether it was new."""
@@ -38,23 +46,32 @@ class Recorder:
 
     async def _commit_waiting(self) -> None:
         while self._waiting:
+            await self._gather()
             group = self._waiting[:LARGEST_GROUP]
             del self._waiting[:LARGEST_GROUP]
             try:
                 were_new = await record_group(self._store, [received for received, _ in group])
             except Exception as error:
-                self._store.refusing_deliveries_until = time.time() + UNHEALTHY_SECONDS
+                self._refusing_until = time.monotonic() + REFUSING_SECONDS
                 # Those behind would only wait as long again for the same answer.
                 refused, self._waiting = group + self._waiting, []
                 for _, outcome in refused:
                     if not outcome.done():
                         outcome.set_exception(Unavailable(str(error)))
             else:
-                self._store.refusing_deliveries_until = 0
+                self._refusing_until = 0
                 for (_, outcome), was_new in zip(group, were_new, strict=True):
                     if not outcome.done():
                         outcome.set_result(was_new)
         self._committer = None
+
+    async def _gather(self) -> None:
+        """Let the event loop take in what has already arrived. Nothing waits for a timer."""
+        deadline, count = time.monotonic() + LONGEST_GATHERING_SECONDS, 0
+        while count < len(self._waiting) < LARGEST_GROUP and time.monotonic() < deadline:
+            count = len(self._waiting)
+            for _ in range(TURNS_TO_A_HANDLER):
+                await asyncio.sleep(0)
 
 
 async def record_group(store: Store, group: Sequence[Received]) -> list[bool]:
@@ -67,31 +84,11 @@ async def record_group(store: Store, group: Sequence[Received]) -> list[bool]:
         if len(group) > 1:
             half = len(group) // 2
             return await record_group(store, group[:half]) + await record_group(store, group[half:])
-        log.exception("delivery could not be applied", delivery=group[0].delivery.id)
-        were_new = await store.write(deliveries.record, [failed(group[0].delivery, error)])
+        [alone] = group
+        log.exception("delivery could not be applied", delivery=alone.delivery.id)
+        were_new = await store.write(deliveries.record, [failed(alone.delivery, alone.body, error)])
     _log([each.delivery for each, was_new in zip(group, were_new, strict=True) if was_new])
     return were_new
-
-
-async def replay(store: Store, delivery_id: str) -> Delivery:
-    stored = await store.read(deliveries.find, delivery_id)
-    if stored.status == "applied":
-        # Within one second, the order rules could take it for the next change.
-        await store.write(deliveries.replay, look_again(stored))
-        return stored
-    try:
-        again = interpret(stored.id, stored.event, payloads.unpack(stored.payload), stored.route)
-    except Malformed as error:
-        # How much nesting is too deep depends on the caller's own depth.
-        again = failed(stored, error)
-    again.delivery.received_at = stored.received_at
-    try:
-        await store.write(deliveries.replay, again)
-    except Unavailable:
-        raise
-    except Exception as error:
-        await store.write(deliveries.replay, failed(again.delivery, error))
-    return again.delivery
 
 
 def _log(recorded: list[Delivery]) -> None:

@@ -16,11 +16,12 @@ from store.backend import Session
 from store.database import Store, open_store
 from store.errors import Invalid, Unavailable
 from store.records import LAYOUTS, Row, table
+from store.sql import param
 from store.sqlite import SqliteSession
-from store.tables import ONLY_ROW, Delivery, Factory, Installation, Key, Ledger, Repository
+from store.tables import ONLY_ROW, Bundle, Delivery, Factory, Installation, Key, Ledger, Repository
 from store.transaction import Reader, Transaction
 
-BATCH = 1000
+ROWS_IN_A_BATCH, BUNDLES_IN_A_BATCH = 1000, 50
 
 
 async def back_up(store: Store, file: Path) -> None:
@@ -100,10 +101,11 @@ def _replace_all(source: Reader, target: Session) -> None:
 
 def _batches(db: Reader, of: sa.Table) -> Iterator[list[Row]]:
     key = list(of.primary_key)
-    first = sa.select(of).order_by(*key).limit(BATCH)
+    size = BUNDLES_IN_A_BATCH if of is table(Bundle) else ROWS_IN_A_BATCH
+    first = sa.select(of).order_by(*key).limit(size)
+    following = first.where(sa.tuple_(*key) > sa.tuple_(*(param(column.name) for column in key)))
     rows = db.rows(first)
     while rows:
         yield rows
         last = dict(zip(of.columns.keys(), rows[-1], strict=True))
-        values = (sa.literal(last[column.name], column.type) for column in key)
-        rows = db.rows(first.where(sa.tuple_(*key) > sa.tuple_(*values)))
+        rows = db.rows(following, **{column.name: last[column.name] for column in key})

@@ -24,9 +24,7 @@ QUEUE_WAIT_SECONDS = 3
 class Store:
     def __init__(self, backend: Backend, writer: Lane, scanner: Lane, readers: list[Lane]) -> None:
         self.backend = backend
-        self.write_error: str | None = None
-        # Set by the receiver: a disk can have room for a small write, and none for a delivery.
-        self.refusing_deliveries_until = 0.0
+        self.last_write_failed = False
         self._writer = writer
         self._scanner = scanner
         self._readers = cycle(readers)
@@ -62,12 +60,15 @@ class Store:
 
         try:
             result = await _in_turn(self._writer, transact)
-        except Unavailable as error:
-            self.write_error = str(error)
+        except Unavailable:
+            self.last_write_failed = True
             raise
-        self.write_error = None
+        self.last_write_failed = False
         self._announce()
         return result
+
+    async def try_writing(self) -> None:
+        await self.write(Transaction.next_serial)
 
     def on_commit(self) -> asyncio.Event:
         """An event that each commit sets: this process's always, others' while `watch` runs."""

@@ -5,21 +5,22 @@ from collections.abc import Iterable, Sequence
 import sqlalchemy as sa
 from msgspec import Struct
 
+from store import payloads
 from store.apply import apply, preload
 from store.errors import NotFound
 from store.facts import Fact
 from store.records import table
 from store.sql import among, as_list, param
-from store.tables import Delivery
+from store.tables import Bundle, Delivery
 from store.transaction import Cause, Reader, Transaction
 
 _deliveries = table(Delivery)
-_WITHOUT_PAYLOAD = [column for column in _deliveries.columns if column.name != "payload"]
 _RECORDED = sa.select(_deliveries.c.id).where(among(_deliveries.c.id, param("ids")))
 
 
 class Received(Struct):
     delivery: Delivery
+    body: bytes
     facts: Sequence[Fact]
     # When GitHub sent it, if that was not just now.
     sent_at: float | None = None
@@ -29,13 +30,17 @@ def record(tx: Transaction, group: Sequence[Received]) -> list[bool]:
     """Store and apply each delivery that is new. Returns which ones were."""
     known = recorded(tx, (each.delivery.id for each in group))
     preload(tx, (fact for each in group for fact in each.facts))
-    were_new = []
+    were_new, new = [], []
     for each in group:
         were_new.append(each.delivery.id not in known)
         if were_new[-1]:
             known.add(each.delivery.id)
             apply(tx, Cause("webhook", each.delivery.id, each.sent_at), each.facts)
-            tx.append(each.delivery)
+            new.append((each.delivery, each.body))
+    if new:
+        tx.append(payloads.bundled(tx.next_serial(), tx.now, new))
+    for delivery, _ in new:
+        tx.append(delivery)
     return were_new
 
 
@@ -48,11 +53,13 @@ def recorded(db: Reader, ids: Iterable[str]) -> set[str]:
     return set(db.column(_RECORDED, ids=as_list(ids)))
 
 
-def find(db: Reader, delivery_id: str) -> Delivery:
+def find(db: Reader, delivery_id: str) -> tuple[Delivery, bytes]:
+    """The delivery and its payload."""
     delivery = db.get(Delivery, delivery_id.lower())
-    if delivery is None:
+    bundle = db.get(Bundle, delivery.bundle_id) if delivery else None
+    if delivery is None or bundle is None:
         raise NotFound(f"no delivery has the id {delivery_id!r}; try `hookstate deliveries list`")
-    return delivery
+    return delivery, payloads.unpack(bundle, delivery)
 
 
 def latest(
@@ -64,8 +71,8 @@ def latest(
     repository_id: int | None = None,
     number: int | None = None,
 ) -> list[Delivery]:
-    """Newest first, without payloads. With `number`, pushes are included: they move its base."""
-    statement = sa.select(*_WITHOUT_PAYLOAD).order_by(_deliveries.c.received_at.desc()).limit(limit)
+    """Newest first. With `number`, pushes are included: they move its base."""
+    statement = sa.select(_deliveries).order_by(_deliveries.c.received_at.desc()).limit(limit)
     if failed:
         statement = statement.where(_deliveries.c.error.is_not(None))
     if event:

@@ -1,21 +1,41 @@
-"""Payloads are kept compressed, for replay."""
+"""Payloads are kept for replay. Those of one commit are compressed together, as a bundle.
 
+They repeat each other, so a burst takes half the room, and two thirds of the time.
+"""
+
+import threading
+from collections.abc import Sequence
 from pathlib import Path
 
 import zstandard
 
-# The keys and URL forms that most payloads share; it takes a third off each. Stored payloads
+from store.tables import Bundle, Delivery
+
+# The keys and URL forms that most payloads share; it takes a third off a lone one. Stored payloads
 # cannot be read without these exact bytes, so a change to the file needs a migration.
 _DICTIONARY = zstandard.ZstdCompressionDict(
     Path(__file__).with_name("payloads.dictionary").read_bytes(), zstandard.DICT_TYPE_RAWCONTENT
 )
 _DICTIONARY.precompute_compress(level=1)
 _compressor = zstandard.ZstdCompressor(level=1, dict_data=_DICTIONARY)
+_compressing = threading.Lock()
 
 
-def pack(payload: bytes) -> bytes:
-    return _compressor.compress(payload)
+def bundled(id: int, at: float, group: Sequence[tuple[Delivery, bytes]]) -> Bundle:
+    """Also notes in each delivery where its own payload is."""
+    end = 0
+    for delivery, body in group:
+        delivery.bundle_id, delivery.payload_start = id, end
+        delivery.payload_end = end = end + len(body)
+    return Bundle(id=id, at=at, packed=pack([body for _, body in group]))
 
 
-def unpack(packed: bytes) -> bytes:
-    return zstandard.ZstdDecompressor(dict_data=_DICTIONARY).decompress(packed)
+def pack(bodies: Sequence[bytes]) -> bytes:
+    with _compressing:
+        stream = _compressor.compressobj(size=sum(map(len, bodies)))
+        return b"".join([*map(stream.compress, bodies), stream.flush()])
+
+
+def unpack(bundle: Bundle, delivery: Delivery) -> bytes:
+    together = zstandard.ZstdDecompressor(dict_data=_DICTIONARY).decompress(bundle.packed)
+    return together[delivery.payload_start : delivery.payload_end]

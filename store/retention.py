@@ -9,13 +9,13 @@ from sqlmodel import SQLModel
 from store.database import Store
 from store.records import table
 from store.sql import Condition
-from store.tables import Delivery, Event, HeadMove, Pull, Run, Trigger
+from store.tables import Bundle, Delivery, Event, HeadMove, Pull, Run, Trigger
 from store.transaction import Reader, Transaction
 
 # Small enough that a delivery waiting for the write lock hardly notices.
-BATCH = 500
+BATCH, BUNDLES_IN_A_BATCH = 500, 25
 
-_deliveries, _events, _moves = table(Delivery), table(Event), table(HeadMove)
+_deliveries, _moves = table(Delivery), table(HeadMove)
 _pulls, _runs, _triggers = table(Pull), table(Run), table(Trigger)
 
 
@@ -42,8 +42,9 @@ async def prune(store: Store, cutoff: float) -> int:
             keys = [row[len(order) :] for row in found]
             await store.write(Transaction.delete_keys, kind, keys)
             pruned += len(found)
-    while count := await store.write(_prune_events, cutoff):
-        pruned += count
+    for prune_some in (_prune_bundles, _prune_events):
+        while count := await store.write(prune_some, cutoff):
+            pruned += count
     return pruned
 
 
@@ -62,9 +63,20 @@ def _find(
 
 def _prune_events(tx: Transaction, cutoff: float) -> int:
     """Only from the front, so that the feed never has a hole that a cursor could miss."""
-    oldest = tx.rows(sa.select(_events.c.id, _events.c.at).order_by(_events.c.id).limit(BATCH))
-    expired = [(event_id,) for event_id, _ in takewhile(lambda row: row[1] < cutoff, oldest)]
-    if expired:
-        tx.delete_keys(Event, expired)
-        tx.ledger.pruned_through = expired[-1][0]
+    if expired := _prune_front(tx, Event, cutoff, BATCH):
+        tx.ledger.pruned_through = expired[-1]
     return len(expired)
+
+
+def _prune_bundles(tx: Transaction, cutoff: float) -> int:
+    return len(_prune_front(tx, Bundle, cutoff, BUNDLES_IN_A_BATCH))
+
+
+def _prune_front(
+    tx: Transaction, kind: type[Event | Bundle], cutoff: float, most: int
+) -> list[int]:
+    columns = table(kind).c
+    oldest = tx.rows(sa.select(columns.id, columns.at).order_by(columns.id).limit(most))
+    expired = [row[0] for row in takewhile(lambda row: row[1] < cutoff, oldest)]
+    tx.delete_keys(kind, [(each,) for each in expired])
+    return expired

@@ -283,13 +283,27 @@ class Delivery(Table, table=True):
     event: str
     received_at: float
     route: DeliveryRoute = Field(sa_type=String)
-    status: DeliveryStatus = Field(sa_type=String)
+    status: DeliveryStatus = Field(default="ignored", sa_type=String)
     action: str | None = None
     installation_id: int | None = None
     repository_id: int | None = None
     number: int | None = None
     error: str | None = None
-    payload: bytes = b""
+    # Where its payload lies in that bundle, once unpacked.
+    bundle_id: int = 0
+    payload_start: int = 0
+    payload_end: int = 0
+
+
+@record
+class Bundle(Table, table=True):
+    """The payloads of one commit, end to end and compressed."""
+
+    __tablename__ = "bundles"
+
+    id: int = Field(primary_key=True)
+    at: float
+    packed: bytes
 
 
 @record

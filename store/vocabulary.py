@@ -66,6 +66,9 @@ JOB_NAMES: tuple[JobName, ...] = get_args(JobName)
 KEY_PERMISSIONS: tuple[KeyPermission, ...] = get_args(KeyPermission)
 DEFAULT_FACTORY = "default"
 
+# Stored times are Unix seconds.
+HOUR, DAY = 3600, 86_400
+
 
 class Priority:
     """Who gets GitHub's quota first. Plain integers, because work rows store them."""

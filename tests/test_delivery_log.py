@@ -5,7 +5,8 @@ import math
 import pytest
 
 from fixtures.github import faults
-from reconcile.jobs.deliveries import DAY, OVERLAP_SECONDS
+from reconcile.jobs.deliveries import OVERLAP_SECONDS
+from store.vocabulary import DAY
 from tests.harness import eventually
 
 LOG = "/app/hook/deliveries"

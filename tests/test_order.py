@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 from fixtures.github import BUILD_PERMISSIONS
-from ingest.recorder import replay
+from ingest.replay import replay
 from store.facts import PullDetails
 from store.move_history import history, in_sequence
 from store.order import API_LAG_SECONDS, Standing, read_lags, standing

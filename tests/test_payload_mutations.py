@@ -141,7 +141,7 @@ async def test_no_mutation_breaks_the_service_or_a_neighbour(
         for pull in neighbours:
             assert (await receiver.pull(repo, pull.number))["headSha"] == pull.head_sha
         # What is unfit is stopped by its shape. Any other error is a fault in applying it.
-        error = (await receiver.store.read(deliveries.find, guid)).error
+        error = (await receiver.store.read(deliveries.find, guid))[0].error
         assert error is None or error.startswith(("ValidationError", "ValueError"))
         await read_all_that_changed(receiver, cursor)
 

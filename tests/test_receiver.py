@@ -3,13 +3,14 @@
 import asyncio
 import json
 import threading
+import time
 from urllib.parse import urlencode
 
 import pytest
 
 from fixtures import signing
 from fixtures.github import Delivery
-from store import deliveries, payloads
+from store import deliveries, retention
 
 MIB = 2**20
 
@@ -88,8 +89,36 @@ async def test_a_long_form_is_decoded_to_the_byte(receiver, github):
     for shift in range(7):
         delivery = Delivery.of("ping", {"zen": "x" * shift + "é " * 40_000})
         assert await github.deliver(delivery) == [202]
-        kept = await receiver.store.read(deliveries.find, delivery.guid)
-        assert payloads.unpack(kept.payload) == delivery.body
+        _, kept = await receiver.store.read(deliveries.find, delivery.guid)
+        assert kept == delivery.body
+
+
+async def test_each_delivery_of_a_group_keeps_its_own_payload(receiver, github):
+    repeated = Delivery.of("ping", {"zen": "sent twice"})
+    assert await github.deliver(repeated) == [202]
+    group = [Delivery.of("ping", {"zen": "é" * length}) for length in (0, 300_000, 1, 70)]
+    group.insert(2, repeated)
+
+    assert await deliver_as_one_group(receiver, github, group) == [202, 202, 200, 202, 202]
+
+    kept = [await receiver.store.read(deliveries.find, each.guid) for each in group]
+    assert [body for _, body in kept] == [each.body for each in group]
+    assert len({delivery.bundle_id for delivery, _ in kept}) == 2
+
+
+async def test_retention_forgets_a_payload_with_its_delivery_and_no_sooner(receiver, github):
+    old = [Delivery.of("ping", {"zen": n}) for n in range(retention.BUNDLES_IN_A_BATCH + 1)]
+    await github.deliver(old)
+    cutoff, new = time.time(), Delivery.of("ping", {"zen": "new"})
+    await github.deliver(new)
+
+    await retention.prune(receiver.store, cutoff)
+
+    shown = await receiver.cli("deliveries", "show", new.guid, "--json")
+    assert json.loads(shown.out)["data"]["payload"] == {"zen": "new"}
+    assert list(await recorded(receiver)) == [new.guid]
+    count = "SELECT count(*) FROM bundles"
+    assert await receiver.store.read(lambda db: db.session.run(count, {})) == [(1,)]
 
 
 async def test_bad_signatures_get_401_and_do_not_use_up_the_guid(receiver, github, opened):

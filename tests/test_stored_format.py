@@ -4,6 +4,7 @@ import hashlib
 from pathlib import Path
 
 from store import payloads
+from store.tables import Bundle, Delivery
 
 
 def test_the_payload_dictionary_is_the_released_one():
@@ -13,4 +14,5 @@ def test_the_payload_dictionary_is_the_released_one():
 
 def test_a_stored_payload_unpacks():
     stored = bytes.fromhex("28b52ffd20656d0000107d7d020078e267026f202a10")
-    assert payloads.unpack(stored).startswith(b'{"action":"synchronize","number":1,"pull_request"')
+    delivery = Delivery("guid", "pull_request", 0, "webhook", payload_start=1, payload_end=23)
+    assert payloads.unpack(Bundle(1, 0, stored), delivery) == b'"action":"synchronize"'

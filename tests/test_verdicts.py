@@ -7,11 +7,11 @@ import pytest
 from reconcile import verdicts
 from reconcile.github.budget import Budget, must_wait_until
 from reconcile.github.failures import Refused, TokenRejected, TooHeavy, Transient, Wait, classify
-from reconcile.jobs.deliveries import DAY, has_gap, was_given_up
+from reconcile.jobs.deliveries import has_gap, was_given_up
 from reconcile.verdicts import Evidence
 from store.facts import Verdict
 from store.tables import Quota, Watermark
-from store.vocabulary import Priority
+from store.vocabulary import DAY, Priority
 
 NOW = 1_000_000_000
 

@@ -4,6 +4,7 @@ import asyncio
 import math
 import re
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from typing import Any, Generic, TypeVar, get_type_hints
 
 import msgspec
@@ -20,6 +21,7 @@ from store.vocabulary import DEFAULT_FACTORY, KeyPermission
 
 T = TypeVar("T")
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
+WebHandler = Callable[[web.Request], Awaitable[web.Response]]
 
 FACTORY_HEADER = "X-Outerlayer-App-Id"
 BODY_SECONDS = 10
@@ -78,16 +80,21 @@ class Route:
         permission: KeyPermission | None,
         status: int,
         errors: Sequence[Code],
+        around: Callable[[WebHandler], WebHandler],
     ) -> None:
         self.method, self.path, self.handler = method, path, handler
         self.permission, self.status, self.errors = permission, status, errors
+        self._around = around
         hints = get_type_hints(handler)
         self.params: type[Params] | None = hints.get("params")
         self.body: type[Struct] | None = hints.get("body")
         self.response: Any = hints["return"]
         self.path_names = re.findall(r"{(\w+)}", path)
 
-    async def handle(self, service: Service, request: web.Request) -> web.Response:
+    def served_by(self, service: Service) -> WebHandler:
+        return self._around(partial(self._handle, service))
+
+    async def _handle(self, service: Service, request: web.Request) -> web.Response:
         call = Call(service, request, self)
         try:
             await call.admit()
@@ -117,11 +124,12 @@ def route(
     permission: KeyPermission | None = "git.read",
     status: int = 200,
     errors: Sequence[Code] = (),
+    around: Callable[[WebHandler], WebHandler] = lambda handle: handle,
 ) -> Callable[[Handler], Handler]:
     """A handler takes the call, then `params` and `body` if it has them."""
 
     def register(handler: Handler) -> Handler:
-        ROUTES.append(Route(method, path, handler, permission, status, errors))
+        ROUTES.append(Route(method, path, handler, permission, status, errors, around))
         return handler
 
     return register

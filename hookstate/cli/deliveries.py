@@ -48,11 +48,10 @@ async def show(opened: Opened, id: str, as_json: bool) -> None:
     import msgspec
 
     from store import deliveries as stored
-    from store import payloads
     from store.views import delivery_view
 
-    delivery = await opened.store.read(stored.find, id)
-    payload = json.loads(payloads.unpack(delivery.payload).decode(errors="replace"))
+    delivery, body = await opened.store.read(stored.find, id)
+    payload = json.loads(body.decode(errors="replace"))
     if as_json:
         print_json({"data": msgspec.to_builtins(delivery_view(delivery)) | {"payload": payload}})
     else:
@@ -67,7 +66,7 @@ async def show(opened: Opened, id: str, as_json: bool) -> None:
 @with_store
 async def replay(opened: Opened, ids: tuple[str, ...], failed: bool, as_json: bool) -> None:
     """Apply failed deliveries; for others, only ask for a read. Exits 1 if one still fails."""
-    from ingest import recorder
+    from ingest.replay import replay as apply_again
     from store import deliveries as stored
 
     if failed:
@@ -75,7 +74,7 @@ async def replay(opened: Opened, ids: tuple[str, ...], failed: bool, as_json: bo
         ids += tuple(delivery.id for delivery in reversed(newest_first))
     elif not ids:
         raise click.UsageError("name the deliveries to replay, or give --failed")
-    replayed = [await recorder.replay(opened.store, each) for each in ids]
+    replayed = [await apply_again(opened.store, each) for each in ids]
     _list(replayed, as_json)
     if any(delivery.error for delivery in replayed):
         raise click.exceptions.Exit(1)

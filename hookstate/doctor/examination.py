@@ -9,7 +9,6 @@ from hookstate.doctor import checks
 from hookstate.doctor.app_checks import NO_CREDENTIALS, app_checks
 from hookstate.doctor.checks import ACCESS_JOBS, Check, Diagnosis
 from hookstate.doctor.probe import probe
-from hookstate.reports import health
 from hookstate.reports.access import AccessReport, report
 from hookstate.reports.concerns import read_reports
 from hookstate.settings import Settings
@@ -27,7 +26,7 @@ SMALL_APP = 100
 
 
 async def examine(settings: Settings, store: Store) -> Diagnosis:
-    await health.try_writing(store)
+    await store.try_writing()
     failed_deliveries = (await store.read(operations.totals)).failed_deliveries
     is_served = await store.backend.is_served()
     own = [checks.database(store.backend.location, failed_deliveries), checks.server(is_served)]

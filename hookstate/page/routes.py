@@ -1,6 +1,5 @@
 """The page's routes. Each failure is a page too."""
 
-from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 from urllib.parse import parse_qsl
@@ -8,20 +7,18 @@ from urllib.parse import parse_qsl
 from aiohttp import web
 
 from hookstate.api.errors import ApiError, as_api_error
-from hookstate.api.routing import read_whole
+from hookstate.api.routing import WebHandler, read_whole
 from hookstate.connections import RECONCILING_IS_OFF
 from hookstate.page.overview import read_overview
 from hookstate.page.rendering import HEADERS, page_path, render, stylesheet
 from hookstate.page.sign_in import COOKIE, Door, is_cross_site
-from hookstate.reports import health, stories
+from hookstate.reports import stories
 from hookstate.service import Service
 from store import factories, runs
 from store.errors import StoreError
 from store.tables import Key
 from store.transaction import Transaction
 from store.vocabulary import JobName
-
-Handler = Callable[[web.Request], Awaitable[web.Response]]
 
 BUTTON_JOBS: tuple[JobName, ...] = ("installations", "protection", "pulls")
 
@@ -49,7 +46,7 @@ class StatusPage:
         key, service = await self._door.visitor(request), self._service
         required = service.settings.required_permissions
         overview = await self._store.scan(read_overview, key.factory, required, service.intervals)
-        verdict = await health.check(self._store, service.intervals)
+        verdict = await service.health()
         return self._render("overview.html", request, key, overview=overview, health=verdict)
 
     async def _repository(self, request: web.Request) -> web.Response:
@@ -96,7 +93,7 @@ class StatusPage:
         )
 
 
-async def _answer(handler: Handler, request: web.Request) -> web.Response:
+async def _answer(handler: WebHandler, request: web.Request) -> web.Response:
     try:
         if request.method == "POST" and is_cross_site(request):
             raise ApiError("forbidden", "this form was sent from another site")

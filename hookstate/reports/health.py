@@ -1,12 +1,8 @@
-"""Whether stored state can be trusted. Anyone may read this, so it names no tenant."""
+"""Whether stored state can be trusted. Anyone may read this, so it names no tenant. Pure."""
 
-import time
 from collections.abc import Mapping
 from typing import Literal
 
-from store.database import Store
-from store.errors import Unavailable
-from store.queries import operations
 from store.queries.operations import Progress
 from store.tables import Job
 from store.views import View
@@ -31,24 +27,8 @@ class Health(View):
 STORE_IS_DOWN = Health("unhealthy", [Dependency("store", "unhealthy", "cannot be read or written")])
 
 
-async def check(store: Store, intervals: Mapping[JobName, float]) -> Health:
-    """`intervals` is empty while reconciling is off."""
-    if time.time() < store.refusing_deliveries_until:
-        return STORE_IS_DOWN
-    try:
-        progress = await store.read(operations.progress)
-        if store.write_error:
-            await try_writing(store)
-    except Unavailable:
-        return STORE_IS_DOWN
-    return assess(progress, intervals, time.time())
-
-
-async def try_writing(store: Store) -> None:
-    await store.write(lambda tx: tx.next_serial())
-
-
 def assess(progress: Progress, intervals: Mapping[JobName, float], now: float) -> Health:
+    """`intervals` is empty while reconciling is off."""
     dependencies = [Dependency("store", "healthy", "ok"), _github(progress, bool(intervals))]
     lost_at = progress.watermark.gap_found_at if progress.watermark else None
     for name, interval in intervals.items():

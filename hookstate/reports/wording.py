@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from store.tables import Event
+from store.vocabulary import DAY, HOUR
 
-_UNITS = (("d", 86_400), ("h", 3600), ("min", 60))
+_UNITS = (("d", DAY), ("h", HOUR), ("min", 60))
 
 
 def duration(seconds: float) -> str:

@@ -9,7 +9,7 @@ import msgspec
 import structlog
 
 from ingest.events import EVENTS
-from ingest.interpret import interpret
+from ingest.interpret import arrival, interpret
 from ingest.recorder import record_group
 from ingest.shapes import Ref, Text, Time
 from reconcile.github.failures import UnexpectedShape
@@ -20,9 +20,9 @@ from store.deliveries import Received
 from store.facts import DeliveriesLost, LogFollowed
 from store.queries import operations
 from store.tables import Watermark
+from store.vocabulary import DAY
 from store.work import APP
 
-DAY = 86_400
 # An attempt is logged when it ends but dated when it began, so the log fills in behind its head.
 OVERLAP_SECONDS = 60
 # With no watermark yet, sweeps give the state; the log only adds recent history.
@@ -147,7 +147,7 @@ async def _fetch(reading: Reading, attempt: Attempt) -> Received | None:
     if detail is None or detail.request.payload is None:
         return None
     body = msgspec.json.encode(detail.request.payload)
-    received = interpret(attempt.guid, attempt.event, body, "delivery_log")
+    received = interpret(arrival(attempt.guid, attempt.event, "delivery_log"), body)
     # A redelivery's payload is older than its attempt, by an unknown time.
     received.sent_at = 1 if attempt.redelivery else attempt.at
     return received

@@ -14,11 +14,10 @@ from reconcile.verdicts import Classic, Evidence, protection
 from store.facts import DefaultBranchRead, Fact, ProtectionRead, RulesetUnlisted
 from store.queries import repositories
 from store.tables import Protection, Repository
-from store.vocabulary import Priority
+from store.vocabulary import DAY, Priority
 
 # Two connections for each: 100 in all, which GitHub charges as one point.
 REPOSITORIES_IN_A_QUERY = 50
-DAY = 86_400
 
 QUERY = """
 query Protection($ids: [ID!]!, $administration: Boolean!) {

@@ -11,10 +11,8 @@ from store.queries.repositories import held_by
 from store.tables import Protection, Repository
 from store.transaction import Transaction
 from store.views import protection_view, repository_view
-from store.vocabulary import Priority
+from store.vocabulary import DAY, Priority
 from store.work import ask, ask_each
-
-DAY = 86_400
 
 
 def rules_changed(tx: Transaction, fact: facts.ProtectionRulesChanged) -> None:

@@ -15,11 +15,11 @@ def is_outranked(tx: Transaction, subject: Subject) -> bool:
         return subject.revision > tx.cause.ticket
     if tx.cause.sent_at is None:
         return False
-    heard_at = subject.changed_at
+    latest = subject.changed_at
     installation_id = subject.installation_id if isinstance(subject, Repository) else subject.id
     if installation_id and (installation := tx.get(Installation, installation_id)):
-        heard_at = max(heard_at, installation.checked_at or 0)
-    return heard_at > tx.cause.sent_at
+        latest = max(latest, installation.checked_at or 0)
+    return latest > tx.cause.sent_at
 
 
 def heard_at(tx: Transaction) -> float:

@@ -24,9 +24,7 @@ from store.tables import (
     Work,
 )
 from store.transaction import Reader
-from store.vocabulary import JOB_NAMES, JobName, WorkKind
-
-HOUR = 3600
+from store.vocabulary import HOUR, JOB_NAMES, JobName, WorkKind
 
 _deliveries, _jobs, _quotas = table(Delivery), table(Job), table(Quota)
 _runs, _triggers, _work = table(Run), table(Trigger), table(Work)

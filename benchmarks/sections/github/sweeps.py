@@ -18,9 +18,8 @@ from benchmarks.sizes import Sizes
 from benchmarks.spending import Spent, spent
 from fixtures.github import GitHub, Request
 from hookstate.settings import Settings
-from store.vocabulary import JOB_NAMES, JobName
+from store.vocabulary import HOUR, JOB_NAMES, JobName
 
-HOUR = 3600
 # A token lasts an hour, and hookstate replaces it when a tenth of that is left.
 TOKENS_AN_HOUR = 1 / 0.9
 

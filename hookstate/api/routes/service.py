@@ -9,7 +9,6 @@ from hookstate.api import openapi
 from hookstate.api.paging import LARGEST_PAGE
 from hookstate.api.routes.events import LONGEST_WAIT_SECONDS
 from hookstate.api.routing import Call, One, route
-from hookstate.reports import health
 from hookstate.reports.health import Health
 from ingest.uploads import LARGEST_BODY
 from store.views import View
@@ -56,7 +55,7 @@ async def get_liveness(call: Call) -> One[Alive]:
 @route("GET", "/v1/health/ingestion", permission=None)
 async def get_health(call: Call) -> One[Health]:
     """Whether stored state can be trusted. `unhealthy` comes with status 503."""
-    answer = await health.check(call.store, call.service.intervals)
+    answer = await call.service.health()
     call.status = 503 if answer.status == "unhealthy" else 200
     return One(answer)
 
@@ -87,7 +86,7 @@ async def get_openapi(call: Call) -> dict[str, Any]:
     return openapi.document()
 
 
-@route("GET", "/metrics", permission="metrics.read")
+@route("GET", "/metrics", permission="metrics.read", around=metrics.outlasting_the_store)
 async def get_metrics(call: Call) -> web.Response:
     """Prometheus metrics."""
     return await metrics.response(call.service)

@@ -33,6 +33,13 @@ def upgrade() -> None:
         sqlite_with_rowid=False,
     )
     op.create_table(
+        "bundles",
+        sa.Column("id", INT64, autoincrement=False, nullable=False),
+        sa.Column("at", sa.Double, nullable=False),
+        sa.Column("packed", sa.LargeBinary, nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
         "deliveries",
         sa.Column("id", sa.String, nullable=False),
         sa.Column("event", sa.String, nullable=False),
@@ -44,7 +51,9 @@ def upgrade() -> None:
         sa.Column("repository_id", INT64),
         sa.Column("number", INT64),
         sa.Column("error", sa.String),
-        sa.Column("payload", sa.LargeBinary, nullable=False),
+        sa.Column("bundle_id", INT64, nullable=False),
+        sa.Column("payload_start", INT64, nullable=False),
+        sa.Column("payload_end", INT64, nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index(
