@@ -28,9 +28,13 @@ WRITER_CACHE = "PRAGMA cache_size = -8000"
 PRAGMAS = """
     PRAGMA synchronous = FULL;
     PRAGMA fullfsync = ON;
-    PRAGMA wal_autocheckpoint = 4000;
+    PRAGMA wal_autocheckpoint = 8000;
     PRAGMA journal_size_limit = 67108864;
 """
+
+# Finding an adapter is quick. Without one, sqlite3 searches for a way to bind each such value.
+sqlite3.register_adapter(bool, int)
+sqlite3.register_adapter(type(None), lambda null: null)
 
 
 class _CompilerWithHints(SQLiteCompiler):
