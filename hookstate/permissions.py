@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from difflib import get_close_matches
 
 LEVELS = ("read", "write", "admin")
+_AT_LEAST = {level: LEVELS[rank:] for rank, level in enumerate(LEVELS)}
 
 BUILD_PERMISSIONS = {
     "actions": "read",
@@ -79,7 +80,7 @@ PERMISSION_NAMES = frozenset(
 
 def covers(granted: str | None, required: str) -> bool:
     """Whether `granted` is at least `required`. A level that GitHub adds later covers nothing."""
-    return granted in LEVELS[LEVELS.index(required) :]
+    return granted in _AT_LEAST[required]
 
 
 def parse_permissions(text: str) -> dict[str, str]:

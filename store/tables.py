@@ -232,7 +232,8 @@ class Trigger(Table, table=True):
         ),
         partial_index("live_triggers", "serial", where="ended_at IS NULL"),
         Index("triggers_in_order", "serial"),
-        Index("triggers_by_repository", "repository_id", "serial"),
+        # With all that a list is filtered by, so that only the rows of its page are read.
+        Index("triggers_by_repository", "repository_id", "serial", "number", "ended_at"),
     )
 
     id: str = Field(primary_key=True)

@@ -1,7 +1,6 @@
 """Conflict triggers."""
 
 from functools import cache
-from typing import Any
 
 import sqlalchemy as sa
 from msgspec import Struct
@@ -11,7 +10,7 @@ from store.errors import NotFound
 from store.leases import quotas_of
 from store.queries import repositories
 from store.records import LAYOUTS, Row, table
-from store.sql import Statement, param
+from store.sql import Statement, param, using_index
 from store.tables import (
     ONLY_ROW,
     BaseBranch,
@@ -96,17 +95,20 @@ def _by_id(everything: bool) -> Statement:
 
 @cache
 def _page(everything: bool, state: TriggerFilter, by_name: bool, by_number: bool) -> Statement:
-    statement: sa.Select[Any] = _WITH_NAMES.where(_triggers.c.serial > param("after"))
-    if by_name:
-        statement = statement.where(repositories.IS_NAMED, scope.one_repository(everything))
-    elif not everything:
-        visible = (
-            sa.select(_repositories.c.id).where(scope.repositories(everything)).correlate(None)
+    serials = sa.select(_triggers.c.serial).where(_triggers.c.serial > param("after"))
+    if by_name or not everything:
+        wanted = (
+            repositories.IS_NAMED & scope.one_repository(everything)
+            if by_name
+            else scope.repositories(everything)
         )
-        statement = statement.where(_triggers.c.repository_id.in_(visible))
+        ids = sa.select(_repositories.c.id).where(wanted).correlate(None)
+        serials = serials.where(_triggers.c.repository_id.in_(ids))
+        serials = using_index(serials, _triggers, "triggers_by_repository")
     if by_number:
-        statement = statement.where(_triggers.c.number == param("number"))
+        serials = serials.where(_triggers.c.number == param("number"))
     if state != "all":
         is_live = _triggers.c.ended_at.is_(None)
-        statement = statement.where(is_live if state == "live" else ~is_live)
-    return statement.order_by(_triggers.c.serial).limit(param("limit"))
+        serials = serials.where(is_live if state == "live" else ~is_live)
+    first = serials.order_by(_triggers.c.serial).limit(param("limit")).correlate(None)
+    return _WITH_NAMES.where(_triggers.c.serial.in_(first)).order_by(_triggers.c.serial)

@@ -327,7 +327,9 @@ def upgrade() -> None:
         sqlite_where=sa.text("ended_at IS NULL"),
         postgresql_where=sa.text("ended_at IS NULL"),
     )
-    op.create_index("triggers_by_repository", "triggers", ["repository_id", "serial"])
+    op.create_index(
+        "triggers_by_repository", "triggers", ["repository_id", "serial", "number", "ended_at"]
+    )
     op.create_index("triggers_in_order", "triggers", ["serial"])
     op.create_table(
         "watermark",
