@@ -228,5 +228,9 @@ class LogFollowed(Fact, frozen=True):
     caught_up: bool
 
 
+class LogHeldUp(Fact, frozen=True):
+    """The next payload could not be fetched."""
+
+
 class DeliveriesLost(Fact, frozen=True):
     """Some deliveries are beyond recovery, so only a full sweep can tell what they said."""

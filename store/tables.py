@@ -419,6 +419,7 @@ class Watermark(Table, table=True):
     delivered_at: float
     caught_up_at: float
     gap_found_at: float | None = None
+    passes_held_up: int = 0
 
 
 @record

@@ -5,7 +5,7 @@ import math
 import pytest
 
 from fixtures.github import faults
-from reconcile.jobs.deliveries import OVERLAP_SECONDS
+from reconcile.jobs.deliveries import OVERLAP_SECONDS, PATIENT_PASSES
 from store.vocabulary import DAY
 from tests.harness import eventually
 
@@ -114,6 +114,23 @@ async def test_the_watermark_never_passes_what_was_not_applied(hookstate, github
     failure.clear()
     assert (await hookstate.reconcile("deliveries"))["status"] == "succeeded"
     assert await announced_heads(hookstate) == heads
+
+
+async def test_a_payload_that_keeps_failing_is_given_up_for_one_sweep(hookstate, github, pull):
+    before = await full_sweeps(hookstate)
+    pull.push()
+    github.lose()
+    github.fail(faults.status(422), when=is_for(github.attempts[-1]), times=math.inf)
+    pull.close()
+    [behind] = github.lose()
+
+    statuses = [
+        (await hookstate.reconcile("deliveries"))["status"] for _ in range(PATIENT_PASSES + 2)
+    ]
+
+    assert statuses == ["failed"] * PATIENT_PASSES + ["succeeded"] * 2
+    assert await github.deliver(behind) == [200]
+    assert await full_sweeps(hookstate) == before + 1
 
 
 async def test_a_listing_that_breaks_off_loses_nothing(hookstate, github, pull):

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Awaitable, Iterable
 from contextlib import aclosing
 from typing import Any
 
@@ -12,12 +13,12 @@ from ingest.events import EVENTS
 from ingest.interpret import arrival, interpret
 from ingest.recorder import record_group
 from ingest.shapes import Ref, Text, Time
-from reconcile.github.failures import UnexpectedShape
+from reconcile.github.failures import GitHubError, UnexpectedShape, Wait
 from reconcile.jobs.installations import read_app
 from reconcile.reading import Reading, unless_refused
 from store import deliveries
 from store.deliveries import Received
-from store.facts import DeliveriesLost, LogFollowed
+from store.facts import DeliveriesLost, LogFollowed, LogHeldUp
 from store.queries import operations
 from store.tables import Watermark
 from store.vocabulary import DAY
@@ -28,6 +29,8 @@ OVERLAP_SECONDS = 60
 # With no watermark yet, sweeps give the state; the log only adds recent history.
 FIRST_LOOK_ATTEMPTS = 1000
 FETCHED_AT_ONCE = 8
+# For this many passes, some minutes' worth, a payload that fails may hold up those after it.
+PATIENT_PASSES = 10
 
 log = structlog.get_logger()
 
@@ -62,7 +65,10 @@ async def catch_up(reading: Reading) -> None:
         await _report_loss(reading)
     for start in range(0, len(missing), FETCHED_AT_ONCE):
         attempts = missing[start : start + FETCHED_AT_ONCE]
-        fetched, failure = await _fetch_in_order(reading, attempts)
+        fetched, failure = await _fetch_in_order(
+            _fetch(reading, each, insist=is_worth_waiting_for(watermark, each.at))
+            for each in attempts
+        )
         await record_group(reading.store, list(filter(None, fetched)))
         for attempt, received in zip(attempts, fetched, strict=False):
             if not (received or is_loss_reported or was_given_up(watermark, attempt.at)):
@@ -71,8 +77,14 @@ async def catch_up(reading: Reading) -> None:
         if fetched:
             await reading.found(APP, LogFollowed(attempts[len(fetched) - 1].at, caught_up=False))
         if failure:
+            await reading.found(APP, LogHeldUp())
             raise failure
     await reading.found(APP, LogFollowed(newest, caught_up=True))
+
+
+def is_worth_waiting_for(watermark: Watermark | None, delivered_at: float) -> bool:
+    is_patient = watermark is None or watermark.passes_held_up < PATIENT_PASSES
+    return is_patient and not was_given_up(watermark, delivered_at)
 
 
 def was_given_up(watermark: Watermark | None, delivered_at: float) -> bool:
@@ -125,10 +137,9 @@ async def _missing_since(
 
 
 async def _fetch_in_order(
-    reading: Reading, attempts: list[Attempt]
+    fetches: Iterable[Awaitable[Received | None]],
 ) -> tuple[list[Received | None], BaseException | None]:
     """The payloads up to the first that failed, and that failure."""
-    fetches = (_fetch(reading, attempt) for attempt in attempts)
     fetched: list[Received | None] = []
     for result in await asyncio.gather(*fetches, return_exceptions=True):
         if isinstance(result, BaseException):
@@ -137,12 +148,14 @@ async def _fetch_in_order(
     return fetched, None
 
 
-async def _fetch(reading: Reading, attempt: Attempt) -> Received | None:
+async def _fetch(reading: Reading, attempt: Attempt, *, insist: bool) -> Received | None:
     """None if GitHub can no longer give the payload."""
     try:
         call = reading.github.app.get(f"/app/hook/deliveries/{attempt.id}", _Detail)
         detail = await unless_refused(call, "not_found")
-    except UnexpectedShape:
+    except GitHubError as failure:
+        if isinstance(failure, Wait) or (insist and not isinstance(failure, UnexpectedShape)):
+            raise
         return None
     if detail is None or detail.request.payload is None:
         return None

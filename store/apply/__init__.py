@@ -35,6 +35,7 @@ HANDLERS: dict[type[Fact], Callable[[Transaction, Any], None]] = {
     facts.LookAgain: reads.look_again,
     facts.ReadFailed: reads.failed,
     facts.LogFollowed: reads.log_followed,
+    facts.LogHeldUp: reads.log_held_up,
     facts.DeliveriesLost: reads.deliveries_lost,
 }
 

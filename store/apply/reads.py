@@ -42,10 +42,18 @@ def failed(tx: Transaction, fact: facts.ReadFailed) -> None:
 
 def log_followed(tx: Transaction, fact: facts.LogFollowed) -> None:
     watermark = _watermark(tx)
+    if fact.caught_up or fact.delivered_at > watermark.delivered_at:
+        watermark.passes_held_up = 0
     watermark.delivered_at = max(watermark.delivered_at, fact.delivered_at)
     if fact.caught_up:
         watermark.caught_up_at = tx.now
     tx.put(watermark)
+
+
+def log_held_up(tx: Transaction, _: facts.LogHeldUp) -> None:
+    if watermark := tx.get(Watermark, ONLY_ROW):
+        watermark.passes_held_up += 1
+        tx.put(watermark)
 
 
 def deliveries_lost(tx: Transaction, _: facts.DeliveriesLost) -> None:

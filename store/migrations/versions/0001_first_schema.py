@@ -337,6 +337,7 @@ def upgrade() -> None:
         sa.Column("delivered_at", sa.Double, nullable=False),
         sa.Column("caught_up_at", sa.Double, nullable=False),
         sa.Column("gap_found_at", sa.Double),
+        sa.Column("passes_held_up", INT64, nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_table(
