@@ -231,7 +231,7 @@ class Trigger(Table, table=True):
             "one_live_trigger", "repository_id", "number", where="ended_at IS NULL", unique=True
         ),
         partial_index("live_triggers", "serial", where="ended_at IS NULL"),
-        Index("triggers_in_order", "serial"),
+        Index("triggers_in_order", "serial", unique=True),
         # With all that a list is filtered by, so that only the rows of its page are read.
         Index("triggers_by_repository", "repository_id", "serial", "number", "ended_at"),
     )

@@ -103,7 +103,7 @@ async def test_the_database_refuses_a_second_live_trigger(drill):
     [live] = await drill.hookstate.triggers()
 
     def add_twin(tx, **changes):
-        tx.append(replace(tx.one(Trigger, live["id"]), **changes))
+        tx.append(replace(tx.one(Trigger, live["id"]), serial=tx.next_serial(), **changes))
 
     with pytest.raises(Exception, match=DUPLICATE):
         await drill.hookstate.store.write(add_twin, id="live")

@@ -330,7 +330,7 @@ def upgrade() -> None:
     op.create_index(
         "triggers_by_repository", "triggers", ["repository_id", "serial", "number", "ended_at"]
     )
-    op.create_index("triggers_in_order", "triggers", ["serial"])
+    op.create_index("triggers_in_order", "triggers", ["serial"], unique=True)
     op.create_table(
         "watermark",
         sa.Column("id", INT64, autoincrement=False, nullable=False),
