@@ -16,8 +16,8 @@ from hookstate.listener import listening
 from hookstate.page.routes import StatusPage
 from hookstate.service import Service
 from hookstate.settings import Settings, webhook_secret
-from hookstate.setup.manifest import WEBHOOK_PATH
 from hookstate.terminal import say
+from ingest import WEBHOOK_PATH
 from ingest.receiver import Receiver
 from reconcile.schedule import scheduled
 from reconcile.worker import Worker

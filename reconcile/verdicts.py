@@ -1,11 +1,12 @@
-"""Pure verdicts on a default branch's protection."""
+"""Pure verdicts on a default branch's protection, and on where a build may push."""
 
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from msgspec import Struct
 
-from store.facts import Verdict
+from store.facts import PullDetails, Verdict
+from store.tables import Pull, Trigger
 
 # A number is classic protection that requires a pull request with that many approvals.
 Classic = int | Literal["off", "unreadable", "no_pull_request"]
@@ -41,3 +42,10 @@ def app_can_bypass(modes: Sequence[str | None]) -> bool | None:
 
 def admits_any_branch(patterns: Sequence[str]) -> bool:
     return any(pattern and not pattern.strip("*/") for pattern in patterns)
+
+
+def bar_to_building(pull: Pull | PullDetails | Trigger, default_branch: str | None) -> str | None:
+    """Why no build may push to this head, if none may."""
+    if pull.from_fork:
+        return "in a fork"
+    return "the default branch" if pull.head_ref == default_branch else None

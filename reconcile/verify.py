@@ -13,6 +13,7 @@ from reconcile.github.nodes import Node, Unreadable
 from reconcile.jobs.installations import read_installation
 from reconcile.mergeability import FIELDS, Judge, PullNode
 from reconcile.reading import concerns_installation, path_of, unless_refused
+from reconcile.verdicts import bar_to_building
 from store.apply import apply
 from store.database import Store
 from store.facts import DefaultBranchRead, Fact, LookAgain
@@ -60,7 +61,7 @@ def objection(situation: Situation) -> Objection | None:
         return "conflict_resolution_off"
     if trigger.ended_at is not None:
         return "conflict_not_live"
-    if trigger.from_fork or trigger.head_ref == situation.repository.default_branch:
+    if bar_to_building(trigger, situation.repository.default_branch):
         return "conflict_not_buildable"
     return None
 
@@ -73,8 +74,7 @@ def confirms(situation: Situation, pull: PullNode, default_branch: str, now: flo
         and read.state == "open"
         and (read.head_sha, read.base_ref) == (trigger.head_sha, trigger.base_ref)
         and pull.answer != "mergeable"
-        and not read.from_fork
-        and read.head_ref != default_branch
+        and not bar_to_building(read, default_branch)
     )
 
 

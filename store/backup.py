@@ -1,7 +1,6 @@
 """A backup is a SQLite database, whichever database it was taken from or goes back to."""
 
 import asyncio
-import os
 import shutil
 import sqlite3
 import tempfile
@@ -14,6 +13,7 @@ import sqlalchemy as sa
 
 from store.backend import Session
 from store.database import Store, open_store
+from store.disk import sync_folder
 from store.errors import Invalid, Unavailable
 from store.records import LAYOUTS, Row, table
 from store.sql import param
@@ -32,9 +32,7 @@ async def back_up(store: Store, file: Path) -> None:
             pass
         await store.scan(_copy_out, draft)
         draft.replace(file)
-    descriptor = os.open(file.parent, os.O_RDONLY)
-    os.fsync(descriptor)
-    os.close(descriptor)
+    sync_folder(file.parent)
 
 
 async def restore(store: Store, file: Path, scratch: Path) -> None:

@@ -112,7 +112,7 @@ def _backend(location: Path | str) -> Backend:
     if isinstance(location, Path):
         return Sqlite(location)
     try:
-        from store.postgres import Postgres
+        from store.postgres.backend import Postgres
     except ModuleNotFoundError as error:
         raise Invalid(
             'PostgreSQL needs its driver: run pip install ".[postgres]" in the hookstate folder'

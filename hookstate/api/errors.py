@@ -7,7 +7,7 @@ import msgspec
 from aiohttp import web
 from msgspec import UNSET, Struct, UnsetType, field
 
-from hookstate.reports.access import Finding, MissingPermission
+from hookstate.reports.findings import Finding, MissingPermission
 from reconcile.github.failures import GitHubError, Refused
 from store.errors import CursorExpired, Invalid, NotFound, StoreError
 from store.vocabulary import EndReason, KeyPermission

@@ -8,7 +8,8 @@ from urllib.parse import urlsplit
 from hookstate.doctor.checks import Check
 from hookstate.doctor.probe import Attempt, Probe, Webhook
 from hookstate.reports.wording import ago, counted, duration
-from hookstate.setup.manifest import ADMINISTRATION_EVENTS, EVENTS, NO_ADDRESS, WEBHOOK_PATH
+from hookstate.setup.manifest import ADMINISTRATION_EVENTS, EVENTS, NO_ADDRESS
+from ingest import WEBHOOK_PATH
 from reconcile.github.failures import GitHubError, Refused
 from store.tables import App
 

@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct, field
 
 from hookstate.reports import health
-from hookstate.reports.access import AccessReport, FindingCode, installation_findings
+from hookstate.reports.access import AccessReport
+from hookstate.reports.findings import FindingCode, installation_findings
 from hookstate.reports.wording import ago, counted, spoken
 from store.tables import Installation, Job, Run
 from store.views import View, moment

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from hookstate.doctor import checks
 from hookstate.doctor.checks import Diagnosis
-from hookstate.reports.access import AccessReport, Finding
+from hookstate.reports.access import AccessReport
 from hookstate.reports.concerns import concerns, tally
+from hookstate.reports.findings import Finding
 from hookstate.reports.wording import counted, some_of
 
 # Up to this many repositories each get a check of their own.

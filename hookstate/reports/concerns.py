@@ -4,7 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple, get_args
 
-from hookstate.reports.access import AccessReport, Finding, Level, report
+from hookstate.reports.access import AccessReport, report
+from hookstate.reports.findings import Finding, Level
 from store.queries import access, repositories
 from store.transaction import Reader
 from store.vocabulary import AccessStatus, Permissions

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from hookstate.reports.wording import ago, duration
+from reconcile.verdicts import bar_to_building
 from store.tables import Pull
 from store.views import View, moment
 
@@ -62,8 +63,7 @@ def caveats(pull: Pull, default_branch: str | None, *, base_moved: bool, now: fl
         notes.append(f"The next check is in {duration(pull.check_due_at - now)}.")
     elif pull.check_due_at:
         notes.append("A check is due now.")
-    if pull.trigger_id and (pull.from_fork or pull.head_ref == default_branch):
-        where = "in a fork" if pull.from_fork else "the default branch"
+    if pull.trigger_id and (where := bar_to_building(pull, default_branch)):
         notes.append(f"The head is {where}, so `verify` will refuse a build.")
     return notes
 

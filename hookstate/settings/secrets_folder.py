@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from hookstate.errors import Mistake
+from store.disk import sync_folder
 
 
 def ensure_private_folder(folder: Path) -> None:
@@ -33,14 +34,6 @@ def create_private_file(path: Path, text: str) -> None:
         # Unlike a rename, a link fails when another process got there first.
         os.link(draft.name, path)
     sync_folder(path.parent)
-
-
-def sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def generated_secret(path: Path) -> str:

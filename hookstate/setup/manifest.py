@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from hookstate.errors import Mistake
 from hookstate.permissions import covers
 from hookstate.settings import parsers
+from ingest import WEBHOOK_PATH
 
 LEAST_PERMISSIONS = {
     "actions": "read",
@@ -24,7 +25,6 @@ ADMINISTRATION_EVENTS = (
     "repository_ruleset",
 )
 
-WEBHOOK_PATH = "/webhooks/github"
 # An App with no active webhook has no delivery log to follow, so one without a public address
 # still needs a URL. Nobody can register a .invalid name, so private payloads reach no stranger.
 NO_ADDRESS = f"https://hookstate.invalid{WEBHOOK_PATH}"

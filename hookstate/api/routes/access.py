@@ -11,14 +11,8 @@ from hookstate.api.names import NamePart
 from hookstate.api.paging import Page, Paged, Place
 from hookstate.api.routing import Call, One, Params, route
 from hookstate.permissions import parse_permissions
-from hookstate.reports.access import (
-    AccessReport,
-    holder_of,
-    installation_findings,
-    is_enough,
-    missing_permissions,
-    report,
-)
+from hookstate.reports.access import AccessReport, holder_of, is_enough, missing_permissions, report
+from hookstate.reports.findings import installation_findings
 from ingest.shapes import Text
 from store.queries import access, repositories
 from store.queries.access import Standing

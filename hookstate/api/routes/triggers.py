@@ -13,6 +13,7 @@ from hookstate.api.paging import Page, Paged, Place
 from hookstate.api.routing import Call, One, Params, route
 from ingest.shapes import Id
 from reconcile.github.failures import GitHubError
+from reconcile.verdicts import bar_to_building
 from reconcile.verify import objection
 from store.errors import StoreError
 from store.queries import triggers
@@ -107,5 +108,5 @@ def _refuse_if_objectionable(situation: Situation) -> None:
             reason = situation.trigger.end_reason
             raise ApiError(code, f"the trigger has ended: {reason}", end_reason=reason)
         case "conflict_not_buildable":
-            where = "in a fork" if situation.trigger.from_fork else "the default branch"
+            where = bar_to_building(situation.trigger, situation.repository.default_branch)
             raise ApiError(code, f"the pull request's head is {where}")

@@ -1,0 +1,1 @@
+"""PostgreSQL, for several replicas. Only this package imports its driver."""
