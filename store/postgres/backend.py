@@ -33,6 +33,8 @@ SESSION_SETTINGS = f"""
     SET idle_in_transaction_session_timeout = '10s';
     -- Compiling would cost more than any of our queries takes.
     SET jit = off;
+    -- A plan made while a table was small is kept, and would scan it however it grew.
+    SET enable_seqscan = off;
     SELECT set_config('synchronous_commit', 'on', false)
     WHERE current_setting('synchronous_commit') = 'off';
 """
