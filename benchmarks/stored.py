@@ -6,6 +6,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import psycopg
+
 from benchmarks.report import Row
 from benchmarks.wrk import Player
 
@@ -17,11 +19,15 @@ def column(database: Database, sql: str) -> list[Any]:
     if isinstance(database, Path):
         connection = sqlite3.connect(f"{database.as_uri()}?mode=ro", uri=True)
     else:
-        import psycopg
-
         connection = psycopg.connect(database)
     with closing(connection):
         return [row[0] for row in connection.execute(sql)]
+
+
+def tidy_up(postgres: str) -> None:
+    """What autovacuum would do within a minute of a restore."""
+    with psycopg.connect(postgres, autocommit=True) as connection:
+        connection.execute("VACUUM ANALYZE")
 
 
 def count(database: Database, rows: str) -> int:

@@ -12,7 +12,7 @@ from store.errors import Invalid, NotFound
 from store.feed import emit
 from store.queries import repositories
 from store.records import table
-from store.sql import param
+from store.sql import among, as_list, param
 from store.tables import Factory, Installation, Key, Link, Repository, Run
 from store.transaction import Reader, Transaction
 from store.views import FactoryView
@@ -35,11 +35,13 @@ _account_name = (
 )
 _CURRENT_NAMES = (
     sa.select(
-        _links.c.name_key, sa.func.coalesce(_repositories.c.name, _account_name, _links.c.name)
+        _links.c.factory,
+        _links.c.name_key,
+        sa.func.coalesce(_repositories.c.name, _account_name, _links.c.name),
     )
     .outerjoin(_repositories, _repositories.c.id == _links.c.repository_id)
-    .where(_links.c.factory == param("factory"))
-    .order_by(_links.c.name_key)
+    .where(among(_links.c.factory, param("factories")))
+    .order_by(_links.c.factory, _links.c.name_key)
 )
 _LIVE_ACCOUNT = (
     sa.select(_installations.c.account_id)
@@ -68,15 +70,13 @@ def find(db: Reader, name: str) -> Factory:
 
 
 def describe(db: Reader, name: str) -> FactoryView:
-    factory = find(db, name)
-    names = dict.fromkeys(_current_names(db, factory.name).values())
-    return FactoryView(factory.name, list(names), factory.resolve_conflicts)
+    return _views(db, [find(db, name)])[0]
 
 
 def page(db: Reader, after: str = "", limit: int | None = None) -> list[FactoryView]:
     name = _factories.c.name
-    names = db.column(sa.select(name).where(name > after).order_by(name).limit(limit))
-    return [describe(db, each) for each in names]
+    statement = sa.select(_factories).where(name > after).order_by(name).limit(limit)
+    return _views(db, db.records(Factory, statement))
 
 
 def create(tx: Transaction, name: str) -> FactoryView:
@@ -151,9 +151,16 @@ def spend_request(tx: Transaction, name: str, limit: int) -> Allowance:
     )
 
 
+def _views(db: Reader, factories: Sequence[Factory]) -> list[FactoryView]:
+    links: dict[str, dict[str, None]] = {each.name: {} for each in factories}
+    for factory, _, now in db.rows(_CURRENT_NAMES, factories=as_list(links)):
+        links[factory][now] = None
+    return [FactoryView(f.name, list(links[f.name]), f.resolve_conflicts) for f in factories]
+
+
 def _current_names(db: Reader, factory: str) -> dict[str, str]:
     """From the name that each link was made under to what its target is called now."""
-    return {row[0]: row[1] for row in db.rows(_CURRENT_NAMES, factory=factory)}
+    return {key: now for _, key, now in db.rows(_CURRENT_NAMES, factories=as_list([factory]))}
 
 
 def _set_links(tx: Transaction, factory: str, targets: Sequence[str]) -> None:

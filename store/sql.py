@@ -38,6 +38,25 @@ def using_index(statement: Select, table: sa.Table, index: str) -> Select:
     return statement.with_hint(table, f"INDEXED BY {index}", "sqlite")
 
 
+class _Unindexed(FunctionElement[int]):
+    inherit_cache = True
+
+
+def unindexed_on_postgres(column: sa.ColumnElement[int]) -> sa.ColumnElement[int]:
+    """PostgreSQL takes no hints. Left to itself, it may walk a whole table by this column."""
+    return _Unindexed(column)
+
+
+@compiles(_Unindexed, "sqlite")
+def _unindexed_on_sqlite(element: _Unindexed, compiler: SQLCompiler, **options: Any) -> str:
+    return compiler.process(element.clauses, **options)
+
+
+@compiles(_Unindexed, "postgresql")
+def _unindexed_on_postgres(element: _Unindexed, compiler: SQLCompiler, **options: Any) -> str:
+    return f"({compiler.process(element.clauses, **options)} + 0)"
+
+
 class _Among(FunctionElement[bool]):
     inherit_cache = True
 

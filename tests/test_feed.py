@@ -1,12 +1,15 @@
 """Cursors, filters, long polls and retention."""
 
 import asyncio
+import json
 import time
+from itertools import product
 
 import pytest
 
 from store import retention
 from store.keys import digest, revoke, valid
+from store.queries.events import STRAIGHT_THROUGH
 from tests.harness import eventually
 
 
@@ -25,6 +28,17 @@ async def waiting(client, **params):
     await asyncio.sleep(0.15)
     assert not poll.done()
     return poll
+
+
+async def add_repositories(hookstate, github, account, count):
+    """One delivery that makes `count` events."""
+    with github.quietly():
+        installation = github.install(account)
+        added = [installation.add_repository(f"r{number}") for number in range(count)]
+    listed = [{"id": r.id, "node_id": r.node_id, "full_name": r.full_name} for r in added]
+    installation.add_repository("last")
+    payload = github.forget()[-1].payload | {"repositories_added": listed}
+    assert (await hookstate.send("installation_repositories", payload)).status == 202
 
 
 async def test_an_event_says_what_changed_and_which_delivery_said_so(quiet, github, repo):
@@ -55,6 +69,42 @@ async def test_the_cursor_advances_past_events_that_a_filter_hides(quiet, github
     page = await quiet.get("/v1/events", cursor=start, type="conflict.detected,conflict.ended")
     assert page.data == []
     assert start != page.body["pagination"]["cursor"] == await quiet.cursor()
+
+
+async def test_events_that_are_far_apart_are_all_found_in_order(quiet, github, repo):
+    labs = github.install("labs")
+    linked, hidden = labs.add_repository("api"), labs.add_repository("secret")
+    await github.deliver()
+    tenant = await quiet.tenant("blue", "acme", "labs/api")
+    for filler in ("first", "second", None):
+        for each in (linked, repo, hidden):
+            pull = each.open_pull(head_ref=f"after-{filler}")
+            pull.push()
+            pull.close()
+        await github.deliver()
+        if filler:
+            await add_repositories(quiet, github, filler, STRAIGHT_THROUGH + 1)
+
+    everything = await quiet.events()
+    of_tenant = [
+        event
+        for event in everything
+        if event["repositoryId"] in (repo.id, linked.id)
+        or (event["repositoryId"] is None and event["installationId"] in (labs.id, None))
+    ]
+    moves = ["pull_request.closed", "pull_request.head_moved"]
+    for gateway, visible in ((quiet, everything), (tenant, of_tenant)):
+        for types, name in product(([], moves, ["ruleset.deleted"]), (None, "labs/api")):
+            expected = [
+                event
+                for event in visible
+                if (event["type"] in types or not types) and name in (None, event["repository"])
+            ]
+            given = {"type": ",".join(types), "repository": name, "limit": 4}
+            if len(expected) < STRAIGHT_THROUGH:
+                assert await gateway.events(**{k: v for k, v in given.items() if v}) == expected
+    story = json.loads((await quiet.cli("explain", "labs/api", "--json")).out)["data"]
+    assert sum(step["what"] == "pull_request.head_moved" for step in story["timeline"]) == 3
 
 
 async def test_filters(quiet, github, repo):
@@ -151,17 +201,7 @@ async def test_retention_forgets_history_and_keeps_state(conflict, github, repo)
 
 async def test_the_server_prunes_by_itself_in_more_than_one_batch(start, github, repo):
     hookstate = await start(reconciling=False, retention_days=1 / 86_400)
-    with github.quietly():
-        installation = github.install("labs")
-        for number in range(retention.BATCH + 1):
-            installation.add_repository(f"r{number}")
-    listed = [
-        {"id": each.id, "node_id": each.node_id, "full_name": each.full_name}
-        for each in installation.repositories.values()
-    ]
-    installation.add_repository("last")
-    payload = github.outbox[-1].payload | {"repositories_added": listed}
-    assert (await hookstate.send("installation_repositories", payload)).status == 202
+    await add_repositories(hookstate, github, "labs", retention.BATCH + 1)
 
     async def is_empty():
         return not (await hookstate.get("/v1/events")).data

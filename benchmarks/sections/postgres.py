@@ -1,4 +1,4 @@
-"""PostgreSQL against SQLite, and three replicas against one."""
+"""PostgreSQL against SQLite, three replicas against one, and the slowest pages."""
 
 import asyncio
 import time
@@ -10,6 +10,8 @@ from pathlib import Path
 from benchmarks import stored, traffic
 from benchmarks.report import REPORTED, Row, duration
 from benchmarks.rounds import in_turns, warm_up
+from benchmarks.sections.reads import pages
+from benchmarks.sections.reads.estate import estate
 from benchmarks.service import GITHUB_LATENCY_SECONDS, Hookstate, serving, sweeping_every
 from benchmarks.sizes import Sizes
 from benchmarks.spending import Spent, spent
@@ -30,7 +32,15 @@ async def measure(folder: Path, sizes: Sizes) -> AsyncIterator[Row]:
             yield row
         one = await _requests(folder, sizes, cluster, 1)
         three = await _requests(folder, sizes, cluster, REPLICAS)
-    yield Row(
+        yield _requests_row(sizes, one, three)
+        url = create_database(cluster.url)
+        async with estate(folder / "estate", sizes.repositories, url) as large:
+            async for row in pages.measure(large):
+                yield row
+
+
+def _requests_row(sizes: Sizes, one: Spent, three: Spent) -> Row:
+    return Row(
         f"GitHub requests of {REPLICAS} replicas, tokens aside, over {sizes.rounds} timed runs of "
         f"each job on {SWEPT_REPOSITORIES} repositories and as many base pushes",
         "No more than one replica's",

@@ -31,10 +31,13 @@ SESSION_SETTINGS = f"""
     SET lock_timeout = '{LOCK_WAIT_SECONDS}s';
     -- A frozen replica must not keep the write lock.
     SET idle_in_transaction_session_timeout = '10s';
-    -- Compiling would cost more than any of our queries takes.
+    -- Compiling, or starting workers, would cost more than any of our queries takes.
     SET jit = off;
+    SET max_parallel_workers_per_gather = 0;
     -- A plan made while a table was small is kept, and would scan it however it grew.
     SET enable_seqscan = off;
+    -- The default is for spinning disks, and prefers a walk through the feed to a look-up.
+    SET random_page_cost = 1.1;
     SELECT set_config('synchronous_commit', 'on', false)
     WHERE current_setting('synchronous_commit') = 'off';
 """

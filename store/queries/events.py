@@ -11,7 +11,16 @@ from store import scope
 from store.errors import CursorExpired, NotFound
 from store.queries import repositories
 from store.records import table
-from store.sql import Condition, Select, Statement, among, as_list, param, using_index
+from store.sql import (
+    Condition,
+    Select,
+    Statement,
+    among,
+    as_list,
+    param,
+    unindexed_on_postgres,
+    using_index,
+)
 from store.tables import ONLY_ROW, Event, Ledger, Link
 from store.transaction import Reader
 from store.vocabulary import EventType
@@ -20,6 +29,8 @@ STRAIGHT_THROUGH = 2000
 
 _events, _links = table(Event), table(Link)
 _in_range = (_events.c.id > param("after")) & (_events.c.id <= param("through"))
+_in_repository = _events.c.repository_id == param("repository")
+_of_types = among(_events.c.type, param("types"))
 _TYPES_PRESENT = sa.union_all(
     *(
         sa.select(sa.literal(kind)).where(sa.exists().where(_events.c.type == kind, _in_range))
@@ -105,59 +116,56 @@ def _find(
     db: Reader,
     factory: str,
     after: int,
-    through: int,
+    head: int,
     limit: int,
     types: Sequence[EventType],
     repository_id: int | None,
     newest: bool = False,
 ) -> list[Event]:
-    everything = scope.sees_all(factory)
-    given = {"factory": factory, "after": after, "through": through, "limit": limit}
-    if repository_id is None and not types:
-        # Reading straight through is quickest, unless a tenant's events are few and far between.
-        is_near = everything or through - after <= STRAIGHT_THROUGH
-        near = (
-            {"after": through - STRAIGHT_THROUGH}
-            if newest
-            else {"through": after + STRAIGHT_THROUGH}
-        )
-        events = db.records(
-            Event, _straight(everything, newest), **given | ({} if is_near else near)
-        )
-        if is_near or len(events) == limit:
-            return events
-    present = db.column(_TYPES_PRESENT, **given)
-    wanted = as_list(kind for kind in present if kind in types or not types)
-    statement = _by_index(everything, repository_id is not None, newest)
-    return db.records(Event, statement, **given, types=wanted, repository=repository_id)
+    """Reading straight through is quickest, unless the events wanted are few and far between."""
+    everything, by_repository = scope.sees_all(factory), repository_id is not None
+    given = {"factory": factory, "repository": repository_id, "limit": limit}
+    reach = head if everything and not by_repository and not types else STRAIGHT_THROUGH
+    start = max(after, head - reach) if newest else after
+    straight = _straight(everything, by_repository, bool(types), newest)
+    events = db.records(
+        Event, straight, **given, types=as_list(types), after=start, through=start + reach
+    )
+    if len(events) == limit or head - after <= reach:
+        return events
+    present = db.column(_TYPES_PRESENT, after=after, through=head)
+    wanted = [kind for kind in present if kind in types or not types]
+    if not wanted:
+        return []
+    by_index = _by_index(everything, by_repository, newest)
+    return db.records(Event, by_index, **given, types=as_list(wanted), after=after)
 
 
 @cache
-def _straight(everything: bool, newest: bool) -> Statement:
-    statement = _first(sa.select(_events).where(_in_range), newest)
-    if everything:
-        return statement
-    return statement.where(_is_visible()).with_hint(_events, "NOT INDEXED", "sqlite")
+def _straight(everything: bool, by_repository: bool, by_type: bool, newest: bool) -> Statement:
+    statement = sa.select(_events).with_hint(_events, "NOT INDEXED", "sqlite").where(_in_range)
+    if by_type:
+        statement = statement.where(_of_types)
+    if by_repository:
+        statement = statement.where(_in_repository)
+    return _first(statement if everything else statement.where(_is_visible()), _events.c.id, newest)
 
 
 @cache
 def _by_index(everything: bool, by_repository: bool, newest: bool) -> Statement:
     """Each index holds a run in feed order for every type and owner, and only its start is read."""
+    ways = [("events_by_type", sa.and_(sa.true()))] if everything else scope.events()
     if by_repository:
-        in_repository = _events.c.repository_id == param("repository")
-        ways = [
-            ("events_by_repository", in_repository if everything else in_repository & _is_visible())
-        ]
-    else:
-        ways = [("events_by_type", sa.and_(sa.true()))] if everything else scope.events()
-    ids = sa.select(_events.c.id).where(_in_range, among(_events.c.type, param("types")))
-    found = (_first(using_index(ids.where(way), _events, index), newest) for index, way in ways)
+        ways = [("events_by_repository", _in_repository & sa.or_(*(way for _, way in ways)))]
+    ids = sa.select(_events.c.id).where(_events.c.id > param("after"), _of_types)
+    order = unindexed_on_postgres(_events.c.id)
+    found = (_first(using_index(ids.where(way), _events, by), order, newest) for by, way in ways)
     all_found = sa.union_all(*(sa.select(each.subquery()) for each in found))
-    return _first(sa.select(_events).where(_events.c.id.in_(all_found)), newest)
+    return _first(sa.select(_events).where(_events.c.id.in_(all_found)), order, newest)
 
 
-def _first(statement: Select, newest: bool) -> Select:
-    return statement.order_by(_events.c.id.desc() if newest else _events.c.id).limit(param("limit"))
+def _first(statement: Select, order: sa.ColumnElement[int], newest: bool) -> Select:
+    return statement.order_by(order.desc() if newest else order).limit(param("limit"))
 
 
 def _is_visible() -> Condition:

@@ -5,10 +5,11 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks import seeding
+from benchmarks import seeding, stored
 from benchmarks.service import NO_TIMERS, Hookstate, lift_quotas, serving, sqlite_file
 from fixtures.github import GitHub, Repository
-from store import factories
+from store import backup, factories
+from store.database import open_store
 from store.vocabulary import DEFAULT_FACTORY, EventType
 
 # For each repository.
@@ -47,7 +48,7 @@ class Estate:
 
 
 @asynccontextmanager
-async def estate(folder: Path, size: int) -> AsyncIterator[Estate]:
+async def estate(folder: Path, size: int, postgres: str | None = None) -> AsyncIterator[Estate]:
     github = _world(size)
     repositories = list(github.repositories.values())
     busy, quiet = repositories[0], repositories[2]
@@ -57,6 +58,10 @@ async def estate(folder: Path, size: int) -> AsyncIterator[Estate]:
         seeder.runs(size * RUNS)
         seeder.history(size * EVENTS, size * DELIVERIES, EVENT_TYPES)
         seeder.head_moves(busy.pulls[1], size // 10)
+    if postgres:
+        async with open_store(postgres) as store:
+            await backup.restore(store, sqlite_file(folder), scratch=folder)
+        stored.tidy_up(postgres)
 
     names = [each.full_name for each in repositories]
     links = {
@@ -65,7 +70,7 @@ async def estate(folder: Path, size: int) -> AsyncIterator[Estate]:
         MANY_LINKS: [quiet.full_name, *names[::3]],
     }
     others = {f"tenant-{n}": names[n::50][:5] for n in range(size // 50)}
-    async with github, serving(folder, github, **NO_TIMERS) as hookstate:
+    async with github, serving(folder, github, postgres, **NO_TIMERS) as hookstate:
         for name, targets in (links | others).items():
             await hookstate.store.write(factories.put, name, targets, True)
         keys = {name: await hookstate.new_key(name) for name in (DEFAULT_FACTORY, *links)}

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import AsyncIterator
+from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ import msgspec
 from yarl import URL
 
 from benchmarks.report import Row, duration
-from benchmarks.sections.reads.estate import ABSENT_TYPE, COMMON_TYPE, RARE_TYPE, Estate
+from benchmarks.sections.reads.estate import ABSENT_TYPE, COMMON_TYPE, EVENTS, RARE_TYPE, Estate
 from benchmarks.service import Hookstate
 from store.vocabulary import DEFAULT_FACTORY
 
@@ -27,7 +28,8 @@ class Page(NamedTuple):
 
 async def measure(estate: Estate) -> AsyncIterator[Row]:
     hookstate = estate.hookstate
-    in_feed = await _feed_places(hookstate)
+    database = "SQLite" if isinstance(hookstate.database, Path) else "PostgreSQL"
+    in_feed = await _feed_places(estate)
     for factory, key in estate.keys.items():
         pages = []
         for path in _lists(estate):
@@ -37,7 +39,7 @@ async def measure(estate: Estate) -> AsyncIterator[Row]:
         over = sum(page.seconds >= TARGET_SECONDS for page in pages)
         named = (f"{duration(p.seconds)} `{p.path}` ({p.place})" for p in pages[:NAMED])
         yield Row(
-            f"Slowest page of any list, at {estate}"
+            f"Slowest page of any list on {database}, at {estate}"
             if factory == DEFAULT_FACTORY
             else f"The same for the factory `{factory}` (links: {len(estate.links[factory]):,})",
             "Under 20 ms",
@@ -90,10 +92,10 @@ async def _places(hookstate: Hookstate, path: str, key: str) -> dict[str, str | 
     return {f"page {n + 1} of {len(cursors)}": cursors[n] for n in chosen}
 
 
-async def _feed_places(hookstate: Hookstate) -> dict[str, str | None]:
+async def _feed_places(estate: Estate) -> dict[str, str | None]:
     """The feed is too long to walk, but its cursors are positions."""
-    oldest = int((await hookstate.get(FEED, limit=1))["pagination"]["cursor"])
-    head = int(await hookstate.feed_head())
+    oldest = int((await estate.hookstate.get(FEED, limit=1))["pagination"]["cursor"])
+    head = oldest + len(estate.github.repositories) * EVENTS
     return {"start": None, "middle": str((oldest + head) // 2), "end": str(head - 100)}
 
 
