@@ -68,6 +68,8 @@ def _copy_out(db: Reader, draft: Path) -> None:
         with closing(sqlite3.connect(draft, isolation_level=None)) as connection, db.snapshot():
             # One plain file, which opens from read-only media too.
             connection.execute("PRAGMA journal_mode = DELETE")
+            # Room for the pages that the indexes grow at.
+            connection.execute("PRAGMA cache_size = -64000")
             target = SqliteSession(connection)
             target.begin_write()
             _replace_all(db, target)
