@@ -61,6 +61,7 @@ function request()
   local text = not is_over and tape:read()
   if not text then
     ran_out, is_over = ran_out or not is_over, true
+    if answered == sent then say("finished") end
     return "" -- leaves this connection idle while the others finish
   end
   sent = sent + 1

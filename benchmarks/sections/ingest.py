@@ -4,10 +4,11 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from benchmarks import machine, peers, stored, traffic
 from benchmarks.peers import Peer
-from benchmarks.report import Row, duration
+from benchmarks.report import REPORTED, Row, duration
 from benchmarks.rounds import in_turns, warm_up
 from benchmarks.service import serving
 from benchmarks.sizes import Sizes
@@ -32,11 +33,11 @@ async def measure(folder: Path, sizes: Sizes) -> AsyncIterator[Row]:
         players = {name: Player(tape, each.webhook_url) for name, each in servers.items()}
         await warm_up(sizes, players.values())
 
-        async def contest(*, keep_alive: bool) -> dict[str, Load]:
-            turns = (partial(player.play, keep_alive=keep_alive) for player in players.values())
+        async def contest(**how: Any) -> dict[str, Load]:
+            turns = (partial(player.play, **how) for player in players.values())
             return dict(zip(players, await in_turns(sizes, *turns), strict=True))
 
-        kept, fresh = await contest(keep_alive=True), await contest(keep_alive=False)
+        kept, fresh = await contest(), await contest(keep_alive=False)
         memory = {name: machine.peak_megabytes(each.pid) for name, each in servers.items()}
         audits = {
             name: stored.audit(servers[name].database, [players[name]], moves)
@@ -46,6 +47,11 @@ async def measure(folder: Path, sizes: Sizes) -> AsyncIterator[Row]:
             name: stored.size_in_bytes(servers[name].database) / audit.stored / 1000
             for name, audit in audits.items()
         }
+        size, sent = stored.size_in_bytes(ours.database), players[OURS].sent
+        alone = await contest(connections=1)
+        disk_alone = (
+            (stored.size_in_bytes(ours.database) - size) / (players[OURS].sent - sent) / 1000
+        )
 
     yield Row(
         f"Durable ingest, {tape.mean_kilobytes:.0f} KB `pull_request` bodies that each move a "
@@ -69,12 +75,14 @@ async def measure(folder: Path, sizes: Sizes) -> AsyncIterator[Row]:
         f"{_rates(fresh, *PEERS)}; our p99 {duration(fresh[OURS].p99)}",
         fresh[OURS].rate >= 2 * fresh[SQLITE].rate,
     )
+    yield Row("The same, one delivery at a time", REPORTED, _rates(alone, SQLITE, GIDGETHUB))
     yield Row(
         "Disk per delivery, with its event, its head move and indexes",
         "Under 5 KB",
         "; ".join(f"{name} {size:.1f} KB" for name, size in disk.items()),
         disk[OURS] < 5,
     )
+    yield Row("The same, one at a time", "Under 5 KB", f"{disk_alone:.1f} KB", disk_alone < 5)
     yield Row(
         "Peak memory under that load",
         "Under 150 MB",
