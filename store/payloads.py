@@ -1,6 +1,6 @@
 """Payloads are kept for replay. Those of one commit are compressed together, as a bundle.
 
-They repeat each other, so a burst takes half the room, and two thirds of the time.
+They repeat each other, so that saves about a third of both the room and the time.
 """
 
 import threading

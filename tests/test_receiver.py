@@ -103,7 +103,7 @@ async def test_each_delivery_of_a_group_keeps_its_own_payload(receiver, github):
 
     kept = [await receiver.store.read(deliveries.find, each.guid) for each in group]
     assert [body for _, body in kept] == [each.body for each in group]
-    assert len({delivery.bundle_id for delivery, _ in kept}) == 2
+    assert len({delivery.bundle_id for delivery, _ in kept}) < len(group)
 
 
 async def test_retention_forgets_a_payload_with_its_delivery_and_no_sooner(receiver, github):

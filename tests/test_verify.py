@@ -7,6 +7,8 @@ import pytest
 from structlog.testing import capture_logs
 
 from fixtures.github import faults
+from store import factories
+from tests.harness import eventually
 
 
 def is_verify(request):
@@ -126,7 +128,12 @@ async def test_callers_share_only_a_read_that_began_after_they_arrived(conflict,
     pull.push(conflicting=False)
     github.forget()
     late = [asyncio.create_task(hookstate.verify(trigger)) for _ in range(10)]
-    await asyncio.sleep(0.3)
+
+    async def all_have_been_counted():
+        return (await hookstate.store.read(factories.find, "default")).window_requests == 11
+
+    await eventually(all_have_been_counted)
+    await asyncio.sleep(0.1)
     gate.release()
 
     await early
