@@ -99,7 +99,7 @@ def _log(recorded: list[Delivery]) -> None:
         (log.warning if delivery.error else log.info)(
             f"delivery {delivery.status}",
             delivery=delivery.id,
-            kind=f"{delivery.event}.{delivery.action}" if delivery.action else delivery.event,
+            kind=deliveries.kind(delivery),
             installation=delivery.installation_id,
             repository=delivery.repository_id,
             **({"error": delivery.error} if delivery.error else {}),

@@ -11,6 +11,7 @@ from ingest.shapes import Id, Text, Time, seconds
 from reconcile.belief import judge
 from reconcile.github.nodes import Node
 from store.facts import PullDetails, PullRead
+from store.order import pushed_since_read
 from store.tables import BaseBranch, Belief, Pull
 from store.vocabulary import Mergeability, PullState
 
@@ -91,7 +92,7 @@ class Judge:
     def _base_moved(self, stored: Pull, tip: str | None) -> bool:
         base = self._bases.get((stored.repository_id, stored.base_ref))
         # The API can lag: a push that it does not show yet is a move all the same.
-        push_is_unseen = base and base.revision > stored.base_revision and base.pushed_sha != tip
+        push_is_unseen = base and pushed_since_read(base, stored) and base.pushed_sha != tip
         return tip != stored.base_sha or bool(push_is_unseen)
 
 

@@ -49,6 +49,10 @@ def replay(tx: Transaction, again: Received) -> None:
     tx.put(again.delivery)
 
 
+def kind(delivery: Delivery) -> str:
+    return f"{delivery.event}.{delivery.action}" if delivery.action else delivery.event
+
+
 def recorded(db: Reader, ids: Iterable[str]) -> set[str]:
     return set(db.column(_RECORDED, ids=as_list(ids)))
 

@@ -3,7 +3,7 @@
 from enum import Enum, auto
 
 from store.facts import PullDetails, PullRead
-from store.tables import Pull
+from store.tables import BaseBranch, Pull
 
 # How long GitHub's API is given to catch up with its own webhooks, where no clock can tell.
 API_LAG_SECONDS = 10
@@ -59,6 +59,10 @@ def is_outrun(stored: Pull, read: PullRead, ticket: int) -> bool:
     heard = read.judgement.belief
     is_first_unknown = heard.saw_unknown and heard.believed == "unknown"
     return stored.revision > ticket and not (is_untouched and is_same and is_first_unknown)
+
+
+def pushed_since_read(base: BaseBranch | None, pull: Pull) -> bool:
+    return base is not None and base.revision > pull.base_revision
 
 
 def agrees(stored: Pull, other: PullDetails) -> bool:

@@ -10,6 +10,7 @@ from hookstate.reports.reasons import Reason, caveats, reason_for
 from hookstate.reports.wording import gist, spoken
 from hookstate.settings import Settings
 from store import deliveries
+from store.order import pushed_since_read
 from store.queries import access, events, operations, pulls, repositories, triggers
 from store.tables import BaseBranch, Delivery, Event
 from store.transaction import Reader
@@ -72,7 +73,7 @@ def of_pull(db: Reader, name: str, number: int, settings: Settings) -> PullStory
         repository = repositories.find(db, factory, name)
         pull, _ = pulls.find(db, factory, name, number)
         base = db.get(BaseBranch, (repository.id, pull.base_ref))
-        base_moved = bool(pull.checked_at and base and base.revision > pull.base_revision)
+        base_moved = bool(pull.checked_at) and pushed_since_read(base, pull)
         is_readable = repositories.is_readable(db, repository)
 
         recent = events.latest(db, factory, EVENTS_SEARCHED, repository.id)
@@ -110,8 +111,9 @@ def _event_step(event: Event) -> Step:
 
 
 def _delivery_step(delivery: Delivery) -> Step:
-    what = f"{delivery.event}.{delivery.action}" if delivery.action else delivery.event
     detail = f"{delivery.status}, by {spoken(delivery.route)}"
     if delivery.error:
         detail += f": {delivery.error}"
-    return Step(moment(delivery.received_at), "delivery", what, detail, delivery.id)
+    return Step(
+        moment(delivery.received_at), "delivery", deliveries.kind(delivery), detail, delivery.id
+    )

@@ -11,6 +11,7 @@ from reconcile.mergeability import FIELDS, Judge, PullNode
 from reconcile.reading import Reading
 from store.facts import ChecksDone, LookAgain, PullUnlisted, PullUnreadable
 from store.leases import Done, Failed
+from store.order import pushed_since_read
 from store.queries import pulls
 from store.tables import Pull, Repository
 from store.vocabulary import Priority
@@ -62,7 +63,7 @@ async def check(reading: Reading) -> None:
     pushed_under = Counter(
         pull.repository_id
         for pull in due
-        if bases[pull.repository_id, pull.base_ref].revision > pull.base_revision
+        if pushed_since_read(bases[pull.repository_id, pull.base_ref], pull)
     )
     for repository_id in ids:
         await reading.found(repository_id, ChecksDone(repository_id))

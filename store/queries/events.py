@@ -116,7 +116,7 @@ def _find(
     db: Reader,
     factory: str,
     after: int,
-    head: int,
+    last: int,
     limit: int,
     types: Sequence[EventType],
     repository_id: int | None,
@@ -125,15 +125,15 @@ def _find(
     """Reading straight through is quickest, unless the events wanted are few and far between."""
     everything, by_repository = scope.sees_all(factory), repository_id is not None
     given = {"factory": factory, "repository": repository_id, "limit": limit}
-    reach = head if everything and not by_repository and not types else STRAIGHT_THROUGH
-    start = max(after, head - reach) if newest else after
+    reach = last if everything and not by_repository and not types else STRAIGHT_THROUGH
+    start = max(after, last - reach) if newest else after
     straight = _straight(everything, by_repository, bool(types), newest)
     events = db.records(
         Event, straight, **given, types=as_list(types), after=start, through=start + reach
     )
-    if len(events) == limit or head - after <= reach:
+    if len(events) == limit or last - after <= reach:
         return events
-    present = db.column(_TYPES_PRESENT, after=after, through=head)
+    present = db.column(_TYPES_PRESENT, after=after, through=last)
     wanted = [kind for kind in present if kind in types or not types]
     if not wanted:
         return []
