@@ -14,5 +14,8 @@ def test_the_payload_dictionary_is_the_released_one():
 
 def test_a_stored_payload_unpacks():
     stored = bytes.fromhex("28b52ffd20656d0000107d7d020078e267026f202a10")
-    delivery = Delivery("guid", "pull_request", 0, "webhook", payload_start=1, payload_end=23)
+    expected = b'{"action":"synchronize","number":1,"pull_request"'
+    delivery = Delivery("guid", "pull_request", 0, "webhook", payload_end=len(expected))
+    assert payloads.unpack(Bundle(1, 0, stored), delivery) == expected
+    delivery.payload_start, delivery.payload_end = 1, 23
     assert payloads.unpack(Bundle(1, 0, stored), delivery) == b'"action":"synchronize"'

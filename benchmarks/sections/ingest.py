@@ -39,20 +39,17 @@ async def measure(folder: Path, sizes: Sizes) -> AsyncIterator[Row]:
 
         kept, fresh = await contest(), await contest(keep_alive=False)
         memory = {name: machine.peak_megabytes(each.pid) for name, each in servers.items()}
+        sent = {name: players[name].sent for name in MOVES}
+        size = {name: stored.size_in_bytes(servers[name].database) for name in MOVES}
+        alone = await contest(connections=1)
+        grown = stored.size_in_bytes(ours.database) - size[OURS]
         audits = {
             name: stored.audit(servers[name].database, [players[name]], moves)
             for name, moves in MOVES.items()
         }
-        disk = {
-            name: stored.size_in_bytes(servers[name].database) / audit.stored / 1000
-            for name, audit in audits.items()
-        }
-        size, sent = stored.size_in_bytes(ours.database), players[OURS].sent
-        alone = await contest(connections=1)
-        disk_alone = (
-            (stored.size_in_bytes(ours.database) - size) / (players[OURS].sent - sent) / 1000
-        )
 
+    disk = {name: size[name] / sent[name] / 1000 for name in MOVES}
+    disk_alone = grown / (players[OURS].sent - sent[OURS]) / 1000
     yield Row(
         f"Durable ingest, {tape.mean_kilobytes:.0f} KB `pull_request` bodies that each move a "
         f"head, {CONNECTIONS} keep-alive connections, reconciling off ({peers.LOGGING})",
