@@ -18,9 +18,10 @@ from benchmarks import traffic
 from fixtures.github import GitHub, Pull
 from store import payloads, tables
 from store.database import open_store
-from store.records import LAYOUTS
-from store.sqlite import SqliteSession
-from store.views import protection_view, pull_view, trigger_view
+from store.db.records import LAYOUTS
+from store.db.sqlite import SqliteSession
+from store.views.protection import protection_view
+from store.views.pulls import pull_view, trigger_view
 from store.vocabulary import DAY, DEFAULT_FACTORY, JOB_NAMES, EventType
 
 # Inside the default retention, so that the server prunes none of it.
@@ -101,7 +102,7 @@ class Seeder:
         )
         self._put(self._stored.values())
         self._put(
-            tables.Job(name=job, started_at=now, finished_at=now, succeeded_at=now)
+            tables.SweepState(name=job, started_at=now, finished_at=now, succeeded_at=now)
             for job in JOB_NAMES
         )
 

@@ -16,9 +16,9 @@ from benchmarks.stored import Database
 from benchmarks.tape import SECRET
 from fixtures.github import GitHub
 from fixtures.process import Deployment, Server, app_settings
-from store import keys
 from store.database import Store, open_store
 from store.queries import operations
+from store.tenants import keys
 from store.vocabulary import DEFAULT_FACTORY, JOB_NAMES, KEY_PERMISSIONS, JobName
 
 PATIENCE_SECONDS = 600
@@ -96,7 +96,7 @@ class Hookstate:
 
         await until(has_succeeded)
 
-    async def at_rest(self, horizon: float = 10) -> None:
+    async def idle(self, horizon: float = 10) -> None:
         """Until every job has run once, and no work is in hand or due within `horizon` seconds."""
 
         async def is_quiet() -> bool:

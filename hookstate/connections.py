@@ -1,12 +1,13 @@
 """From settings to the two things that hookstate talks to."""
 
+import time
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import TYPE_CHECKING
 
 from hookstate.settings import Settings, ensure_data_dir
 from store.database import Store, open_store
-from store.vocabulary import JobName
+from store.vocabulary import Clock, JobName
 
 if TYPE_CHECKING:
     from reconcile.github.client import GitHub
@@ -17,21 +18,29 @@ RECONCILING_IS_OFF = (
 )
 
 
-def store_for(settings: Settings, *, migrate: bool = False) -> AbstractAsyncContextManager[Store]:
+def store_for(
+    settings: Settings, *, migrate: bool = False, clock: Clock = time.time
+) -> AbstractAsyncContextManager[Store]:
     if settings.database_url is None:
         ensure_data_dir(settings)
-    return open_store(settings.sqlite_path or str(settings.database_url), migrate=migrate)
+    return open_store(
+        settings.sqlite_path or str(settings.database_url), migrate=migrate, clock=clock
+    )
 
 
 @asynccontextmanager
-async def github_for(settings: Settings) -> AsyncIterator["GitHub | None"]:
+async def github_for(
+    settings: Settings, clock: Clock = time.time
+) -> AsyncIterator["GitHub | None"]:
     """None without the App's credentials."""
     if settings.app_id is None or settings.private_key is None:
         yield None
         return
     from reconcile.github.client import connect
 
-    async with connect(settings.github_api_url, settings.app_id, settings.private_key) as github:
+    async with connect(
+        settings.github_api_url, settings.app_id, settings.private_key, clock=clock
+    ) as github:
         yield github
 
 

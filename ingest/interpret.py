@@ -1,23 +1,22 @@
 """From a delivery's JSON to the row and the facts that the store records."""
 
-import time
-
 import msgspec
 
 from ingest import salvage
-from ingest.events import EVENTS
+from ingest.events import PAYLOAD_TYPES
 from ingest.events.payload import Payload
 from store.deliveries import Received
-from store.facts import Fact, LookAgain
-from store.tables import Delivery
+from store.facts import Fact
+from store.facts.reads import LookAgain
+from store.tables.deliveries import Delivery
 from store.vocabulary import DeliveryRoute
 
-_DECODERS = {event: msgspec.json.Decoder(shape) for event, shape in EVENTS.items()}
+_DECODERS = {event: msgspec.json.Decoder(shape) for event, shape in PAYLOAD_TYPES.items()}
 _COMMON_FIELDS = msgspec.json.Decoder(Payload)
 
 
-def arrival(guid: str, event: str, route: DeliveryRoute) -> Delivery:
-    return Delivery(id=guid.lower(), event=event, received_at=time.time(), route=route)
+def arrival(guid: str, event: str, route: DeliveryRoute, now: float) -> Delivery:
+    return Delivery(id=guid.lower(), event=event, received_at=now, route=route)
 
 
 def interpret(delivery: Delivery, body: bytes) -> Received:
@@ -31,7 +30,7 @@ def interpret(delivery: Delivery, body: bytes) -> Received:
         facts = payload.facts()
     except (ValueError, RecursionError) as error:
         payload, facts = salvage.common_fields(salvage.without_lone_surrogates(body)), []
-        if delivery.event in EVENTS:
+        if delivery.event in PAYLOAD_TYPES:
             return failed(_about(delivery, payload), body, error)
     delivery.status, delivery.error = "applied" if facts else "ignored", None
     return Received(_about(delivery, payload), body, facts)

@@ -18,6 +18,7 @@ from ingest.recorder import Recorder
 from ingest.salvage import Malformed
 from ingest.uploads import MIB, TooLarge, Uploads
 from store.errors import Unavailable
+from store.vocabulary import Clock
 
 QUEUED_BYTES = 32 * MIB
 
@@ -35,11 +36,11 @@ class Refusal(Exception):
 
 
 class Receiver:
-    def __init__(self, recorder: Recorder, secrets: Sequence[str]) -> None:
+    def __init__(self, recorder: Recorder, secrets: Sequence[str], clock: Clock) -> None:
         if not secrets or not all(secrets):
             raise ValueError("the webhook secret may not be empty")
         self._secrets = secrets
-        self._recorder = recorder
+        self._recorder, self._clock = recorder, clock
         self._uploads = Uploads()
         self._queued_bytes = 0
 
@@ -68,7 +69,9 @@ class Receiver:
         try:
             if request.headers.get("Content-Type", "").lower().startswith("application/x-www-form"):
                 body = payload_field(body)
-            return await self._recorder.record(interpret(arrival(guid, event, "webhook"), body))
+            return await self._recorder.record(
+                interpret(arrival(guid, event, "webhook", self._clock()), body)
+            )
         except Malformed as error:
             raise Refusal(400, "bad_request", str(error)) from None
         except Unavailable as error:

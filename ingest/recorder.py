@@ -11,7 +11,7 @@ from store import deliveries
 from store.database import Store
 from store.deliveries import Received
 from store.errors import Unavailable
-from store.tables import Delivery
+from store.tables.deliveries import Delivery
 
 LARGEST_GROUP = 256
 LONGEST_GATHERING_SECONDS = 0.02

@@ -5,7 +5,7 @@ from ingest.salvage import Malformed
 from store import deliveries
 from store.database import Store
 from store.errors import Unavailable
-from store.tables import Delivery
+from store.tables.deliveries import Delivery
 
 
 async def replay(store: Store, delivery_id: str) -> Delivery:

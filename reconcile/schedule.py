@@ -1,18 +1,18 @@
 """The timers: the four sweeps, and retention."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import ParamSpec
 
 import structlog
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
-from store import retention, runs
+from store import retention
 from store.database import Store
 from store.errors import Unavailable
+from store.queue import runs
 from store.vocabulary import JobName
 
 P = ParamSpec("P")
@@ -45,14 +45,15 @@ def scheduled(
         try:
             due_at = await store.write(runs.start_if_due, job, intervals[job])
         except Unavailable:
-            due_at = time.time() + RETRY_SECONDS
+            due_at = store.clock() + RETRY_SECONDS
         if scheduler.running:
-            scheduler.modify_job(job, next_run_time=datetime.fromtimestamp(due_at, UTC))
+            pause = timedelta(seconds=due_at - store.clock())
+            scheduler.modify_job(job, next_run_time=datetime.now(UTC) + pause)
 
     @_stoppable
     async def prune() -> None:
         try:
-            if count := await retention.prune(store, time.time() - retention_seconds):
+            if count := await retention.prune(store, store.clock() - retention_seconds):
                 log.info("history pruned", rows=count)
         except Unavailable as error:
             log.warning("history not pruned", error=str(error))

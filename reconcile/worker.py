@@ -1,26 +1,25 @@
 """Takes due work from the shared queue and does it, several batches at a time."""
 
 import asyncio
-import time
 from collections import Counter
 from contextlib import suppress
 
 import structlog
 
+from reconcile.context import JobContext, is_access_lost
 from reconcile.github.client import GitHub
 from reconcile.github.failures import GitHubError, Transient
 from reconcile.jobs import JOBS
 from reconcile.jobs.installations import read_installation
-from reconcile.reading import Reading, concerns_installation
-from store import leases
 from store.database import Store
 from store.errors import Unavailable
-from store.facts import InstallationSeen
-from store.leases import LEASE_SECONDS, Deferred, Done, Failed, Lease, LeaseLost, Line
+from store.facts.installations import InstallationSeen
+from store.queue import leases
+from store.queue.leases import LEASE_SECONDS, Deferred, Done, Failed, Lease, LeaseLost, Line
 from store.vocabulary import Priority
 
 # Batches that one installation may have running, so that a slow one never holds up another.
-LINE_WIDTH = {Priority.CONFLICTS: 4, Priority.ASKED: 3, Priority.SWEEP: 3, Priority.DAILY: 1}
+LINE_WIDTH = {Priority.CONFLICTS: 4, Priority.REQUESTED: 3, Priority.SWEEP: 3, Priority.DAILY: 1}
 # Batches in all. Past the first figure, sweeps leave the room to what a webhook asked for.
 MOST_SWEEPING, MOST_RUNNING = 32, 64
 BUSY_POLL_SECONDS, IDLE_POLL_SECONDS = 0.02, 1
@@ -43,7 +42,7 @@ class Worker:
                 with suppress(Unavailable):
                     while await self._start_next(batches):
                         pass
-                    soon = time.time() + IDLE_POLL_SECONDS
+                    soon = self._store.clock() + IDLE_POLL_SECONDS
                     is_work_near = bool(await self._store.read(leases.next_due, soon, self._full()))
                 await asyncio.sleep(BUSY_POLL_SECONDS)
                 if not is_work_near:
@@ -57,61 +56,61 @@ class Worker:
     async def _start_next(self, batches: asyncio.TaskGroup) -> bool:
         if self._running.total() >= MOST_RUNNING:
             return False
-        least = Priority.DAILY if self._running.total() < MOST_SWEEPING else Priority.ASKED
-        work = await self._store.read(leases.next_due, time.time(), self._full(), least)
+        least = Priority.DAILY if self._running.total() < MOST_SWEEPING else Priority.REQUESTED
+        work = await self._store.read(leases.next_due, self._store.clock(), self._full(), least)
         if work is None:
             return False
-        if lease := await self._store.write(leases.take, work, JOBS[work.kind].batch):
+        if lease := await self._store.write(leases.acquire, work, JOBS[work.kind].batch):
             self._running[lease.installation_id, lease.priority] += 1
             batches.create_task(self._do(lease))
         return True
 
     async def _do(self, lease: Lease) -> None:
         structlog.contextvars.bind_contextvars(work=lease.kind, installation=lease.installation_id)
-        reading = Reading(self._store, self._github, lease, self._settle_seconds)
+        context = JobContext(self._store, self._github, lease, self._settle_seconds)
         renewing = asyncio.create_task(self._keep_renewing(lease))
         try:
-            await self._read(reading)
+            await self._read(context)
         finally:
             renewing.cancel()
-            reading.settle_rest(Deferred(time.time()))
-            await self._hand_in(reading)
+            context.set_remaining_outcomes(Deferred(self._store.clock()))
+            await self._finish(context)
             self._running -= Counter([(lease.installation_id, lease.priority)])
             self._wake.set()
 
-    async def _read(self, reading: Reading) -> None:
+    async def _read(self, context: JobContext) -> None:
         try:
             try:
-                await JOBS[reading.lease.kind].run(reading)
+                await JOBS[context.lease.kind].run(context)
             except GitHubError as failure:
-                if not (reading.installation and concerns_installation(failure)):
+                if not (context.installation and is_access_lost(failure)):
                     raise
-                await self._confirm_lost_access(reading, failure)
-            reading.settle_rest(Done())
+                await self._confirm_lost_access(context, failure)
+            context.set_remaining_outcomes(Done())
         except GitHubError as failure:
-            reading.settle_rest(failure)
+            context.set_remaining_outcomes(failure)
         except (LeaseLost, Unavailable):
             pass
         except Exception as error:
             log.exception("a job crashed")
-            reading.settle_rest(_internal(error))
+            context.set_remaining_outcomes(_internal(error))
 
-    async def _confirm_lost_access(self, reading: Reading, failure: GitHubError) -> None:
+    async def _confirm_lost_access(self, context: JobContext, failure: GitHubError) -> None:
         """A suspended or deleted installation is news to store, not a failure to retry."""
-        fact = await read_installation(self._store, self._github, reading.lease.installation_id)
+        fact = await read_installation(self._store, self._github, context.lease.installation_id)
         if isinstance(fact, InstallationSeen) and fact.status == "active":
             # GitHub contradicts itself for now. Storing "active" would ask for this work at once.
             raise Transient(str(failure))
-        await reading.found(next(iter(reading.lease.subjects)), fact)
+        await context.add_facts(next(iter(context.lease.subjects)), fact)
 
-    async def _hand_in(self, reading: Reading) -> None:
-        lease, quotas = reading.lease, reading.client.identity.budget.known()
-        for subject, outcome in reading.outcomes.items():
+    async def _finish(self, context: JobContext) -> None:
+        lease, quotas = context.lease, context.client.identity.budget.known()
+        for subject, outcome in context.outcomes.items():
             if isinstance(outcome, Failed):
                 repository = subject if lease.repositories else None
                 log.warning("read failed", repository=repository, error=outcome.error)
         try:
-            await self._store.write(leases.finish, lease, reading.facts, reading.outcomes, quotas)
+            await self._store.write(leases.finish, lease, context.facts, context.outcomes, quotas)
         except (LeaseLost, Unavailable) as error:
             log.warning("a read was not stored and will be repeated", error=repr(error))
         except Exception as error:

@@ -4,22 +4,26 @@ import asyncio
 import shutil
 import sqlite3
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
 import sqlalchemy as sa
 
-from store.backend import Session
 from store.database import Store, open_store
+from store.db.backend import Session
+from store.db.reader import Reader
+from store.db.records import LAYOUTS, Row, table
+from store.db.sql import param
+from store.db.sqlite import SqliteSession
+from store.db.transaction import Transaction
 from store.disk import sync_folder
 from store.errors import Invalid, Unavailable
-from store.records import LAYOUTS, Row, table
-from store.sql import param
-from store.sqlite import SqliteSession
-from store.tables import ONLY_ROW, Bundle, Delivery, Factory, Installation, Key, Ledger, Repository
-from store.transaction import Reader, Transaction
+from store.tables import ONLY_ROW
+from store.tables.deliveries import Bundle, Delivery
+from store.tables.feed import Ledger
+from store.tables.installations import Installation, Repository
+from store.tables.tenants import Factory, Key
 
 ROWS_IN_A_BATCH, BUNDLES_IN_A_BATCH = 1000, 50
 
@@ -81,12 +85,12 @@ def _copy_out(db: Reader, draft: Path) -> None:
 def _copy_in(tx: Transaction, copy: Path) -> None:
     newest = tx.ledger
     with closing(sqlite3.connect(copy)) as connection:
-        source = Reader(SqliteSession(connection))
+        source = Reader(SqliteSession(connection), tx.now)
         _replace_all(source, tx.session)
         tx.ledger = source.one(Ledger, ONLY_ROW)
     # Cursors may have been handed out after the backup was taken. Feed positions grow slower
     # than a microsecond clock, so skipping ahead to it means that none is ever used again.
-    resumed = max(time.time_ns() // 1000, newest.last_event + 1, tx.ledger.last_event + 1)
+    resumed = max(int(tx.now * 1e6), newest.last_event + 1, tx.ledger.last_event + 1)
     tx.ledger.skipped = [*tx.ledger.skipped, (tx.ledger.last_event, resumed)]
     tx.ledger.last_event = resumed
     tx.ledger.serial = max(tx.ledger.serial, newest.serial)
@@ -94,7 +98,7 @@ def _copy_in(tx: Transaction, copy: Path) -> None:
 
 def _replace_all(source: Reader, target: Session) -> None:
     for layout in LAYOUTS.values():
-        Reader(target).rows(sa.delete(layout.table))
+        Reader(target, source.now).rows(sa.delete(layout.table))
         for rows in _batches(source, layout.table):
             target.insert(layout.table, rows)
 

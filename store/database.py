@@ -8,11 +8,13 @@ from itertools import cycle
 from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
 
-from store import schema
-from store.backend import Backend, Lane, Session
+from store.db import schema
+from store.db.backend import Backend, Lane, Session
+from store.db.reader import Reader
+from store.db.sqlite import Sqlite
+from store.db.transaction import Transaction
 from store.errors import Invalid, Unavailable
-from store.sqlite import Sqlite
-from store.transaction import Reader, Transaction
+from store.vocabulary import Clock
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -22,8 +24,10 @@ QUEUE_WAIT_SECONDS = 3
 
 
 class Store:
-    def __init__(self, backend: Backend, writer: Lane, scanner: Lane, readers: list[Lane]) -> None:
-        self.backend = backend
+    def __init__(
+        self, backend: Backend, writer: Lane, scanner: Lane, readers: list[Lane], clock: Clock
+    ) -> None:
+        self.backend, self.clock = backend, clock
         self.last_write_failed = False
         self._writer = writer
         self._scanner = scanner
@@ -34,13 +38,17 @@ class Store:
         self, query: Callable[Concatenate[Reader, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """For lookups and single pages."""
-        return await _in_turn(next(self._readers), lambda s: query(Reader(s), *args, **kwargs))
+        return await _in_turn(
+            next(self._readers), lambda s: query(Reader(s, self.clock()), *args, **kwargs)
+        )
 
     async def scan(
         self, query: Callable[Concatenate[Reader, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """For long reads, on a connection of their own so that gateways do not wait for them."""
-        return await self._scanner.call(lambda session: query(Reader(session), *args, **kwargs))
+        return await self._scanner.call(
+            lambda session: query(Reader(session, self.clock()), *args, **kwargs)
+        )
 
     async def write(
         self, change: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs
@@ -50,7 +58,7 @@ class Store:
         def transact(session: Session) -> T:
             try:
                 session.begin_write()
-                transaction = Transaction(session)
+                transaction = Transaction(session, self.clock())
                 result = change(transaction, *args, **kwargs)
                 transaction.commit()
             except BaseException:
@@ -95,7 +103,9 @@ async def _in_turn(lane: Lane, function: Callable[[Session], T]) -> T:
 
 
 @asynccontextmanager
-async def open_store(location: Path | str, *, migrate: bool = False) -> AsyncIterator[Store]:
+async def open_store(
+    location: Path | str, *, migrate: bool = False, clock: Clock = time.time
+) -> AsyncIterator[Store]:
     """Open a SQLite file or a PostgreSQL URL, creating the tables if there are none."""
     backend = _backend(location)
     async with AsyncExitStack() as stack:
@@ -105,14 +115,14 @@ async def open_store(location: Path | str, *, migrate: bool = False) -> AsyncIte
             stack.push_async_callback(lanes[-1].close)
         writer, scanner, *readers = lanes
         await schema.prepare(backend, await writer.call(backend.schema_revision), migrate=migrate)
-        yield Store(backend, writer, scanner, readers)
+        yield Store(backend, writer, scanner, readers, clock)
 
 
 def _backend(location: Path | str) -> Backend:
     if isinstance(location, Path):
         return Sqlite(location)
     try:
-        from store.postgres.backend import Postgres
+        from store.db.postgres.backend import Postgres
     except ModuleNotFoundError as error:
         raise Invalid(
             'PostgreSQL needs its driver: run pip install ".[postgres]" in the hookstate folder'

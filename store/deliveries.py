@@ -7,12 +7,13 @@ from msgspec import Struct
 
 from store import payloads
 from store.apply import apply, preload
+from store.db.reader import Reader
+from store.db.records import table
+from store.db.sql import among, as_list, param
+from store.db.transaction import Cause, Transaction
 from store.errors import NotFound
 from store.facts import Fact
-from store.records import table
-from store.sql import among, as_list, param
-from store.tables import Bundle, Delivery
-from store.transaction import Cause, Reader, Transaction
+from store.tables.deliveries import Bundle, Delivery
 
 _deliveries = table(Delivery)
 _RECORDED = sa.select(_deliveries.c.id).where(among(_deliveries.c.id, param("ids")))

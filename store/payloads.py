@@ -9,7 +9,7 @@ from pathlib import Path
 
 import zstandard
 
-from store.tables import Bundle, Delivery
+from store.tables.deliveries import Bundle, Delivery
 
 # The keys and URL forms that most payloads share; it takes a third off a lone one. Stored payloads
 # cannot be read without these exact bytes, so a change to the file needs a migration.

@@ -7,10 +7,14 @@ import sqlalchemy as sa
 from sqlmodel import SQLModel
 
 from store.database import Store
-from store.records import table
-from store.sql import Condition
-from store.tables import Bundle, Delivery, Event, HeadMove, Pull, Run, Trigger
-from store.transaction import Reader, Transaction
+from store.db.reader import Reader
+from store.db.records import table
+from store.db.sql import Condition
+from store.db.transaction import Transaction
+from store.tables.deliveries import Bundle, Delivery
+from store.tables.feed import Event
+from store.tables.pulls import HeadMove, Pull, Trigger
+from store.tables.queue import Run
 
 # Small enough that a delivery waiting for the write lock hardly notices.
 BATCH, BUNDLES_IN_A_BATCH = 500, 25

@@ -1,5 +1,6 @@
 """The closed sets of words that stored state and the API share."""
 
+from collections.abc import Callable
 from typing import Literal, get_args
 
 Source = Literal["webhook", "reconcile"]
@@ -68,6 +69,7 @@ DEFAULT_FACTORY = "default"
 
 # Stored times are Unix seconds.
 HOUR, DAY = 3600, 86_400
+Clock = Callable[[], float]
 
 
 class Priority:
@@ -75,6 +77,6 @@ class Priority:
 
     VERIFY = -1
     CONFLICTS = 0
-    ASKED = 1
+    REQUESTED = 1
     SWEEP = 2
     DAILY = 3

@@ -8,8 +8,8 @@ import pytest
 from fixtures.github import GitHub
 from fixtures.process import app_settings
 from store.database import open_store
-from tests.forked import ForkedDeployment
-from tests.harness import POSTGRES, new_database, serving
+from tests.support.forked import ForkedDeployment
+from tests.support.harness import POSTGRES, new_database, serving
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -70,7 +70,7 @@ async def measure(folder: Path, sizes: Sizes) -> AsyncIterator[Row]:
     Player(tape, "").prepare(sizes.mixed_seconds)
 
     async with github, serving(folder / "reconciling", github) as hookstate:
-        await hookstate.at_rest()
+        await hookstate.idle()
         github.latency = GITHUB_LATENCY_SECONDS
         github.requests.clear()
         start = await hookstate.feed_head()

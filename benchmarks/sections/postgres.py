@@ -115,7 +115,7 @@ async def _requests(folder: Path, sizes: Sizes, cluster: Cluster, count: int) ->
         ]
     timers = sweeping_every(SWEEP_INTERVAL_SECONDS)
     async with github, _replicas(folder, cluster, count, github, **timers) as replicas:
-        await replicas[0].at_rest(horizon=1)
+        await replicas[0].idle(horizon=1)
         github.latency = GITHUB_LATENCY_SECONDS
         # Count from halfway between two sweeps, so that none straddles either end.
         jobs = (await replicas[0].store.read(operations.progress)).jobs

@@ -3,9 +3,10 @@
 from cachetools import TTLCache
 
 from hookstate.api.errors import ApiError
-from store import factories, keys
 from store.database import Store
-from store.tables import Key
+from store.queries import factories
+from store.tables.tenants import Key
+from store.tenants import keys
 from store.vocabulary import KeyPermission
 
 # How long a revoked key may go on working, on any replica.

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from store import factories
+from store.queries import factories
 
 _PART = r"[^/\x00-\x1f]{1,256}"
 

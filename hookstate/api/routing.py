@@ -12,11 +12,11 @@ from aiohttp import web
 from msgspec import Struct
 
 from hookstate.api.errors import ApiError, Code, as_api_error
-from hookstate.service import Service
+from hookstate.server.service import Service
 from reconcile.github.failures import GitHubError
-from store import factories
 from store.errors import StoreError
-from store.tables import Key
+from store.tables.tenants import Key
+from store.tenants import rate_limit
 from store.vocabulary import DEFAULT_FACTORY, KeyPermission
 
 T = TypeVar("T")
@@ -60,7 +60,7 @@ class Call:
         if self.service.github is None:
             raise ApiError("github_request_failed", "hookstate has no App credentials")
         limit = self.service.settings.rate_limit
-        allowance = await self.store.write(factories.spend_request, self.factory, limit)
+        allowance = await self.store.write(rate_limit.spend_request, self.factory, limit)
         self.headers["X-RateLimit-Limit"] = str(limit)
         self.headers["X-RateLimit-Remaining"] = str(allowance.remaining)
         self.headers["X-RateLimit-Reset"] = str(math.ceil(allowance.resets_at * 1000))

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from itertools import product
 
-from store import scope
 from store.database import Store
 from store.errors import Unavailable
 from store.queries import events
+from store.tenants import scope
 
 # An event type, a repository and a factory; None is any.
 Topic = tuple[str | None, int | None, str | None]

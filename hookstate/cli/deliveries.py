@@ -10,7 +10,7 @@ from hookstate.terminal import print_json, print_table
 from store.vocabulary import DEFAULT_FACTORY
 
 if TYPE_CHECKING:
-    from store.tables import Delivery
+    from store.tables.deliveries import Delivery
 
 
 @click.group()
@@ -48,7 +48,7 @@ async def show(opened: Opened, id: str, as_json: bool) -> None:
     import msgspec
 
     from store import deliveries as stored
-    from store.views import delivery_view
+    from store.views.deliveries import delivery_view
 
     delivery, body = await opened.store.read(stored.find, id)
     payload = json.loads(body.decode(errors="replace"))
@@ -81,7 +81,7 @@ async def replay(opened: Opened, ids: tuple[str, ...], failed: bool, as_json: bo
 
 
 def _list(found: "list[Delivery]", as_json: bool) -> None:
-    from store.views import delivery_view
+    from store.views.deliveries import delivery_view
 
     views = [delivery_view(delivery) for delivery in found]
     if as_json:

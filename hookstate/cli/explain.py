@@ -12,7 +12,7 @@ from store.errors import NotFound
 from store.vocabulary import DEFAULT_FACTORY
 
 if TYPE_CHECKING:
-    from hookstate.reports.stories import PullStory, RepositoryStory, Step
+    from hookstate.reports.explanations import PullExplanation, RepositoryExplanation, Step
 
 _TARGET = re.compile(r"(?P<name>[\w.-]+/[\w.-]+)(?:#(?P<number>[0-9]{1,18}))?")
 
@@ -24,55 +24,63 @@ _TARGET = re.compile(r"(?P<name>[\w.-]+/[\w.-]+)(?:#(?P<number>[0-9]{1,18}))?")
 async def explain(opened: Opened, target: str, as_json: bool) -> None:
     """Tell the story of a repository, or why a pull request has a trigger or has none."""
     from hookstate.connections import RECONCILING_IS_OFF
-    from hookstate.reports import stories
+    from hookstate.reports import explanations
 
     settings, store = opened
     named = _TARGET.fullmatch(target.strip())
     if named is None:
         raise Mistake("name a repository as acme/web, or a pull request as 'acme/web#42'")
     name, required = named["name"], settings.required_permissions
-    story: PullStory | RepositoryStory
+    explanation: PullExplanation | RepositoryExplanation
     try:
         if named["number"]:
-            story = await store.scan(stories.of_pull, name, int(named["number"]), settings)
+            explanation = await store.scan(
+                explanations.of_pull, name, int(named["number"]), settings
+            )
         else:
-            story = await store.scan(stories.of_repository, DEFAULT_FACTORY, name, required)
+            explanation = await store.scan(
+                explanations.of_repository, DEFAULT_FACTORY, name, required
+            )
     except NotFound as error:
         raise Mistake(f"{error}; check it, or run `hookstate reconcile --repo {name}`") from None
 
     if as_json:
-        print_json({"data": story})
+        print_json({"data": explanation})
         return
-    if isinstance(story, stories.PullStory):
-        _print_pull(story)
+    if isinstance(explanation, explanations.PullExplanation):
+        _print_pull(explanation)
     else:
-        _print_repository(story)
+        _print_repository(explanation)
     say()
-    _print_timeline(story.timeline)
+    _print_timeline(explanation.timeline)
     if settings.app_id is None:
         note(f"hookstate: {RECONCILING_IS_OFF}")
 
 
-def _print_pull(story: "PullStory") -> None:
+def _print_pull(explanation: "PullExplanation") -> None:
     from hookstate.reports.wording import ago
 
-    pull = story.pull_request
+    pull = explanation.pull_request
     say(
         f"{pull.repository}#{pull.number} ({pull.state}): "
         f"{pull.head_ref} at {pull.head_sha[:7]} into {pull.base_ref}"
     )
     say()
-    for line in (story.reason.message, *story.notes):
+    for line in (explanation.reason.message, *explanation.notes):
         say(line)
-    if ended := [trigger for trigger in story.triggers if trigger.ended_at]:
+    if ended := [trigger for trigger in explanation.triggers if trigger.ended_at]:
         last = ended[-1]
         say(f"Trigger {last.id} ended {ago(last.ended_at)} as {last.end_reason}.")
 
 
-def _print_repository(story: "RepositoryStory") -> None:
+def _print_repository(explanation: "RepositoryExplanation") -> None:
     from hookstate.reports.wording import ago, spoken
 
-    access, holder, protection = story.access, story.access.installation, story.access.protection
+    access, holder, protection = (
+        explanation.access,
+        explanation.access.installation,
+        explanation.access.protection,
+    )
     say(f"{access.repository}: {access.status}")
     if holder:
         state = f"{holder.status}; read {ago(holder.checked_at)}"
@@ -96,11 +104,11 @@ def _print_repository(story: "RepositoryStory") -> None:
                 ago(pull.checked_at),
                 pull.conflict_trigger_id,
             )
-            for pull in story.pull_requests
+            for pull in explanation.pull_requests
         ),
         empty="No open pull requests.",
     )
-    if (more := story.open_pull_requests - len(story.pull_requests)) > 0:
+    if (more := explanation.open_pull_requests - len(explanation.pull_requests)) > 0:
         say(f"and {more:,} more; `hookstate conflicts --repo {access.repository}` lists triggers.")
 
 

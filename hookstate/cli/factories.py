@@ -9,7 +9,7 @@ from hookstate.terminal import print_json, print_table
 from store.vocabulary import DEFAULT_FACTORY
 
 if TYPE_CHECKING:
-    from store.views import FactoryView
+    from store.views.tenants import FactoryView
 
 targets_argument = click.argument("targets", metavar="OWNER[/REPO]...", nargs=-1, required=True)
 
@@ -25,7 +25,7 @@ def factories() -> None:
 @with_store
 async def create(opened: Opened, name: str, as_json: bool) -> None:
     """Create a factory. It sees nothing until it is linked."""
-    from store import factories as stored
+    from store.tenants import factories as stored
 
     _show(await opened.store.write(stored.create, name), as_json)
 
@@ -35,7 +35,7 @@ async def create(opened: Opened, name: str, as_json: bool) -> None:
 @with_store
 async def list_factories(opened: Opened, as_json: bool) -> None:
     """List factories."""
-    from store import factories as stored
+    from store.queries import factories as stored
 
     _show(await opened.store.scan(stored.page), as_json)
 
@@ -47,7 +47,7 @@ async def list_factories(opened: Opened, as_json: bool) -> None:
 @with_store
 async def link(opened: Opened, name: str, targets: tuple[str, ...], as_json: bool) -> None:
     """Let a factory see accounts or repositories."""
-    from store import factories as stored
+    from store.tenants import factories as stored
 
     _show(await opened.store.write(stored.link, name, targets), as_json)
 
@@ -59,7 +59,7 @@ async def link(opened: Opened, name: str, targets: tuple[str, ...], as_json: boo
 @with_store
 async def unlink(opened: Opened, name: str, targets: tuple[str, ...], as_json: bool) -> None:
     """Take links away from a factory."""
-    from store import factories as stored
+    from store.tenants import factories as stored
 
     _show(await opened.store.write(stored.unlink, name, targets), as_json)
 
@@ -77,11 +77,12 @@ async def set_switch(
     opened: Opened, name: str, resolve_conflicts: bool | None, as_json: bool
 ) -> None:
     """Switch resolving conflicts on or off."""
-    from store import factories as stored
+    from store.queries.factories import find
+    from store.tenants import factories as stored
 
     if resolve_conflicts is None:
         raise click.UsageError("give --resolve-conflicts or --no-resolve-conflicts")
-    await opened.store.read(stored.find, name)
+    await opened.store.read(find, name)
     _show(await opened.store.write(stored.put, name, None, resolve_conflicts), as_json)
 
 

@@ -9,7 +9,7 @@ from hookstate.terminal import note, print_json, print_table, say
 from store.vocabulary import DEFAULT_FACTORY, KEY_PERMISSIONS, KeyPermission
 
 if TYPE_CHECKING:
-    from store.tables import Key
+    from store.tables.tenants import Key
 
 
 @click.group()
@@ -35,7 +35,7 @@ async def create(
     opened: Opened, name: str, factory: str, permissions: tuple[KeyPermission, ...], as_json: bool
 ) -> None:
     """Create a key. It is shown this once, alone on standard output."""
-    from store import keys as stored
+    from store.tenants import keys as stored
 
     key, secret = await opened.store.write(stored.create, name, factory, permissions)
     if as_json:
@@ -50,7 +50,7 @@ async def create(
 @with_store
 async def list_keys(opened: Opened, as_json: bool) -> None:
     """List keys, revoked ones too."""
-    from store import keys as stored
+    from store.tenants import keys as stored
 
     found = [_described(key) for key in await opened.store.read(stored.every)]
     if as_json:
@@ -69,7 +69,7 @@ async def list_keys(opened: Opened, as_json: bool) -> None:
 @with_store
 async def revoke(opened: Opened, id: str, as_json: bool) -> None:
     """Revoke a key. Every server refuses it within five seconds."""
-    from store import keys as stored
+    from store.tenants import keys as stored
 
     key = await opened.store.write(stored.revoke, id)
     if as_json:

@@ -24,11 +24,14 @@ async def reconcile(
     as_json: bool,
 ) -> None:
     """Reread GitHub now: the jobs named, or all. Exits 1 if any part failed."""
-    from hookstate import reconciling
-    from store.views import moment, run_view
+    from hookstate import foreground_jobs
+    from store.views import moment
+    from store.views.runs import run_view
 
     chosen = [job for job in ORDER if job in jobs or not jobs]
-    runs = await reconciling.reconcile(opened.settings, opened.store, chosen, installation, repo)
+    runs = await foreground_jobs.reconcile(
+        opened.settings, opened.store, chosen, installation, repo
+    )
     if as_json:
         print_json({"data": [run_view(run) for run in runs]})
     else:

@@ -12,8 +12,8 @@ def serve() -> None:
 
     import uvloop
 
-    from hookstate import server
     from hookstate.logs import configure_logging
+    from hookstate.server import app as server
 
     configure_logging(settings)
     uvloop.run(server.serve(settings))

@@ -8,10 +8,10 @@ from urllib.parse import urlsplit
 from hookstate.doctor.checks import Check
 from hookstate.doctor.probe import Attempt, Probe, Webhook
 from hookstate.reports.wording import ago, counted, duration
-from hookstate.setup.manifest import ADMINISTRATION_EVENTS, EVENTS, NO_ADDRESS
+from hookstate.setup.manifest import ADMINISTRATION_EVENTS, NO_ADDRESS, SUBSCRIBED_EVENTS
 from ingest import WEBHOOK_PATH
 from reconcile.github.failures import GitHubError, Refused
-from store.tables import App
+from store.tables.installations import App
 
 # A JWT is dated a minute back, and is still in use four minutes before it expires.
 MOST_AHEAD, MOST_BEHIND, WORRYING_SKEW = 60, 240, 30
@@ -68,7 +68,9 @@ def clock(seconds_ahead: float | None) -> Check:
 
 
 def events(app: App) -> Check:
-    wanted = EVENTS + (ADMINISTRATION_EVENTS if "administration" in app.permissions else ())
+    wanted = SUBSCRIBED_EVENTS + (
+        ADMINISTRATION_EVENTS if "administration" in app.permissions else ()
+    )
     if missing := [event for event in wanted if event not in app.events]:
         return Check(
             "Events",

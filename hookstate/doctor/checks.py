@@ -9,7 +9,8 @@ from hookstate.reports import health
 from hookstate.reports.access import AccessReport
 from hookstate.reports.findings import FindingCode, installation_findings
 from hookstate.reports.wording import ago, counted, spoken
-from store.tables import Installation, Job, Run
+from store.tables.installations import Installation
+from store.tables.queue import Run, SweepState
 from store.views import View, moment
 from store.vocabulary import AccessStatus, JobName
 
@@ -87,7 +88,9 @@ def reread_state(runs: Sequence[Run]) -> Check:
     return Check("Stored state", "pass", "Reread from GitHub just now.")
 
 
-def stored_state(jobs: Sequence[Job], intervals: Mapping[JobName, float], now: float) -> Check:
+def stored_state(
+    jobs: Sequence[SweepState], intervals: Mapping[JobName, float], now: float
+) -> Check:
     if not all(job.finished_at for job in jobs):
         message = "No sweep has finished, so repositories may be missing below."
         return Check("Stored state", "warn", message, "Put right what fails above.")

@@ -1,24 +1,25 @@
 """Gathering what the checks judge, and deciding whether to reread GitHub first."""
 
-import time
 from collections.abc import Mapping, Sequence
 
-from hookstate import reconciling
+from hookstate import foreground_jobs
 from hookstate.connections import github_for, job_intervals
 from hookstate.doctor import checks
 from hookstate.doctor.app_checks import NO_CREDENTIALS, app_checks
 from hookstate.doctor.checks import ACCESS_JOBS, Check, Diagnosis
 from hookstate.doctor.probe import probe
 from hookstate.reports.access import AccessReport, report
-from hookstate.reports.concerns import read_reports
+from hookstate.reports.summary import read_reports
 from hookstate.settings import Settings
 from hookstate.setup.manifest import web_address
-from store import runs
 from store.database import Store
+from store.db.reader import Reader
+from store.db.transaction import Transaction
 from store.queries import operations, repositories
-from store.queries.access import Standing
-from store.tables import App, Job
-from store.transaction import Reader, Transaction
+from store.queries.access import AccessState
+from store.queue import runs
+from store.tables.installations import App
+from store.tables.queue import SweepState
 from store.vocabulary import DEFAULT_FACTORY, JobName, Permissions
 
 # Up to this many repositories, rereading costs a moment and a handful of requests.
@@ -45,7 +46,7 @@ async def examine(settings: Settings, store: Store) -> Diagnosis:
 
 
 def should_reread(
-    jobs: Sequence[Job],
+    jobs: Sequence[SweepState],
     intervals: Mapping[JobName, float],
     *,
     repositories: int,
@@ -61,7 +62,7 @@ def should_reread(
 
 async def _state(settings: Settings, store: Store, *, is_served: bool, can_reread: bool) -> Check:
     progress, intervals = await store.read(operations.progress), job_intervals(settings)
-    jobs, now = [progress.jobs[name] for name in ACCESS_JOBS], time.time()
+    jobs, now = [progress.jobs[name] for name in ACCESS_JOBS], store.clock()
     count = await store.read(operations.count_repositories)
     if not (
         can_reread
@@ -71,7 +72,7 @@ async def _state(settings: Settings, store: Store, *, is_served: bool, can_rerea
     if count <= SMALL_APP:
         await store.write(_ask_for_details, settings.required_permissions)
     return checks.reread_state(
-        await reconciling.reconcile(settings, store, ACCESS_JOBS, None, None)
+        await foreground_jobs.reconcile(settings, store, ACCESS_JOBS, None, None)
     )
 
 
@@ -84,7 +85,9 @@ def _ask_for_details(tx: Transaction, required: Permissions) -> None:
 
 def _every_report(db: Reader, required: Permissions) -> list[AccessReport]:
     app = repositories.app(db)
-    uncovered = [report(Standing(name), required, app) for name in operations.uncovered_links(db)]
+    uncovered = [
+        report(AccessState(name), required, app) for name in operations.uncovered_links(db)
+    ]
     return read_reports(db, DEFAULT_FACTORY, required) + uncovered
 
 

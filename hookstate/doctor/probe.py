@@ -1,7 +1,6 @@
 """What GitHub says, right now, of the App itself. Every call is a GET."""
 
 import asyncio
-import time
 from collections.abc import Awaitable
 from contextlib import aclosing
 from email.utils import parsedate_to_datetime
@@ -10,13 +9,13 @@ from typing import NamedTuple, TypeVar
 import aiohttp
 from msgspec import Struct
 
-from ingest.shapes import Time
+from reconcile.context import unless_refused
 from reconcile.github.client import GitHub
 from reconcile.github.failures import GitHubError
 from reconcile.jobs.installations import read_app
-from reconcile.reading import unless_refused
 from store.database import Store
-from store.tables import App
+from store.scalars import Time
+from store.tables.installations import App
 
 T = TypeVar("T")
 
@@ -67,7 +66,7 @@ async def _seconds_ahead(github: GitHub) -> float | None:
     headers = {"Authorization": await github.app.identity.authorization() or ""}
     try:
         async with github.session.get(f"{github.api_url}/app", headers=headers) as answer:
-            return time.time() - parsedate_to_datetime(answer.headers["Date"]).timestamp()
+            return github.clock() - parsedate_to_datetime(answer.headers["Date"]).timestamp()
     except (aiohttp.ClientError, TimeoutError, KeyError, ValueError):
         return None
 

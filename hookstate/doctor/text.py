@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from hookstate.doctor import checks
 from hookstate.doctor.checks import Diagnosis
 from hookstate.reports.access import AccessReport
-from hookstate.reports.concerns import concerns, tally
 from hookstate.reports.findings import Finding
+from hookstate.reports.summary import group_findings, tally
 from hookstate.reports.wording import counted, some_of
 
 # Up to this many repositories each get a check of their own.
 FEW = 20
-CONCERNS_SHOWN, NAMES_SHOWN = 30, 10
+GROUPS_SHOWN, NAMES_SHOWN = 30, 10
 INDENT = " " * len("pass  ")
 
 
@@ -46,13 +46,13 @@ def _one_by_one(reports: Sequence[AccessReport]) -> Iterator[str]:
 
 
 def _in_groups(reports: Sequence[AccessReport]) -> Iterator[str]:
-    found = concerns(reports)
-    for finding, names in found[:CONCERNS_SHOWN]:
+    found = group_findings(reports)
+    for finding, names in found[:GROUPS_SHOWN]:
         yield f"{finding.level}  GitHub App: {some_of(names, NAMES_SHOWN)}"
         yield f"{INDENT}{finding.message}"
         yield f"{INDENT}Fix: {finding.fix}"
-    if len(found) > CONCERNS_SHOWN:
-        yield f"{INDENT}And {counted(len(found) - CONCERNS_SHOWN, 'more finding')}."
+    if len(found) > GROUPS_SHOWN:
+        yield f"{INDENT}And {counted(len(found) - GROUPS_SHOWN, 'more finding')}."
     if passes := tally(reports)["pass"]:
         yield f"pass  GitHub App: {counted(passes, 'repository', 'repositories')}"
     yield f"{INDENT}--json has a check for each repository."

@@ -5,16 +5,16 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from hookstate.page.chart import Chart, chart
-from hookstate.reports.concerns import Concern, concerns, read_reports, tally
 from hookstate.reports.status import Status, read_status
-from store import scope
+from hookstate.reports.summary import FindingGroup, group_findings, read_reports, tally
+from store.db.reader import Reader
 from store.queries import events, operations, triggers
-from store.tables import Event
-from store.transaction import Reader
-from store.views import TriggerView
+from store.tables.feed import Event
+from store.tenants import scope
+from store.views.pulls import TriggerView
 from store.vocabulary import AccessStatus, JobName, Permissions
 
-CONFLICTS_SHOWN, CONCERNS_SHOWN, EVENTS_SHOWN, REPOSITORIES_SHOWN = 25, 15, 12, 30
+CONFLICTS_SHOWN, GROUPS_SHOWN, EVENTS_SHOWN, REPOSITORIES_SHOWN = 25, 15, 12, 30
 
 
 class Overview(NamedTuple):
@@ -23,8 +23,8 @@ class Overview(NamedTuple):
     chart: Chart | None
     conflicts: list[TriggerView]
     conflict_count: int
-    concerns: list[Concern]
-    concern_count: int
+    groups: list[FindingGroup]
+    group_count: int
     passing: list[str]
     repositories: Counter[AccessStatus]
     events: list[Event]
@@ -35,15 +35,15 @@ def read_overview(
 ) -> Overview:
     with db.snapshot():
         reports = read_reports(db, factory, required)
-        pressing = [each for each in concerns(reports) if each.finding.level != "note"]
+        pressing = [each for each in group_findings(reports) if each.finding.level != "note"]
         live = triggers.page(db, factory, "live", limit=CONFLICTS_SHOWN)
         return Overview(
             status=read_status(db, intervals),
             chart=chart(operations.deliveries_by_hour(db)) if scope.sees_all(factory) else None,
             conflicts=[view for _, view in live],
             conflict_count=operations.count_live_triggers(db, factory),
-            concerns=pressing[:CONCERNS_SHOWN],
-            concern_count=len(pressing),
+            groups=pressing[:GROUPS_SHOWN],
+            group_count=len(pressing),
             passing=[r.repository for r in reports if r.status == "pass"][:REPOSITORIES_SHOWN],
             repositories=tally(reports),
             events=events.latest(db, factory, EVENTS_SHOWN),

@@ -11,13 +11,14 @@ from hookstate.api.routing import WebHandler, read_whole
 from hookstate.connections import RECONCILING_IS_OFF
 from hookstate.page.overview import read_overview
 from hookstate.page.rendering import HEADERS, page_path, render, stylesheet
-from hookstate.page.sign_in import COOKIE, Door, is_cross_site
-from hookstate.reports import stories
-from hookstate.service import Service
-from store import factories, runs
+from hookstate.page.sign_in import COOKIE, Sessions, is_cross_site
+from hookstate.reports import explanations
+from hookstate.server.service import Service
+from store.db.transaction import Transaction
 from store.errors import StoreError
-from store.tables import Key
-from store.transaction import Transaction
+from store.queue import runs
+from store.tables.tenants import Key
+from store.tenants import rate_limit
 from store.vocabulary import JobName
 
 BUTTON_JOBS: tuple[JobName, ...] = ("installations", "protection", "pulls")
@@ -26,7 +27,7 @@ BUTTON_JOBS: tuple[JobName, ...] = ("installations", "protection", "pulls")
 class StatusPage:
     def __init__(self, service: Service, shared_secret: str) -> None:
         self._service, self._store = service, service.store
-        self._door = Door(service.store, service.keyring, shared_secret)
+        self._sessions = Sessions(service.store, service.keyring, shared_secret)
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -43,29 +44,31 @@ class StatusPage:
         ]
 
     async def _overview(self, request: web.Request) -> web.Response:
-        key, service = await self._door.visitor(request), self._service
+        key, service = await self._sessions.visitor(request), self._service
         required = service.settings.required_permissions
         overview = await self._store.scan(read_overview, key.factory, required, service.intervals)
         verdict = await service.health()
         return self._render("overview.html", request, key, overview=overview, health=verdict)
 
     async def _repository(self, request: web.Request) -> web.Response:
-        key = await self._door.visitor(request)
+        key = await self._sessions.visitor(request)
         name = _repository_name("{owner}/{name}".format_map(request.match_info))
         required = self._service.settings.required_permissions
-        story = await self._store.scan(stories.of_repository, key.factory, name, required)
-        return self._render("repository.html", request, key, story=story)
+        explanation = await self._store.scan(
+            explanations.of_repository, key.factory, name, required
+        )
+        return self._render("repository.html", request, key, explanation=explanation)
 
     async def _look_up(self, request: web.Request) -> web.Response:
         return _see(page_path(_repository_name(request.query.get("name", "").strip())))
 
     async def _sign_in(self, request: web.Request) -> web.Response:
         response = _see("/")
-        await self._door.sign_in(request, (await _form(request)).get("key", ""), response)
+        await self._sessions.sign_in(request, (await _form(request)).get("key", ""), response)
         return response
 
     async def _reconcile(self, request: web.Request) -> web.Response:
-        key = await self._door.visitor(request)
+        key = await self._sessions.visitor(request)
         if "reconcile.run" not in key.permissions:
             raise ApiError("forbidden", "the key lacks reconcile.run")
         if self._service.github is None:
@@ -74,7 +77,7 @@ class StatusPage:
         repository = _repository_name(named) if named else None
 
         limit = self._service.settings.rate_limit
-        allowance = await self._store.write(factories.spend_request, key.factory, limit)
+        allowance = await self._store.write(rate_limit.spend_request, key.factory, limit)
         if not allowance.granted:
             wait = allowance.retry_after
             response = _problem(ApiError("rate_limited", f"too many requests; wait {wait} s"))

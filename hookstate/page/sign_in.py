@@ -6,14 +6,13 @@ pass that strays opens this page for a few hours and the API never.
 
 import hmac
 import re
-import time
 
 from aiohttp import web
 
 from hookstate.api.errors import ApiError
 from hookstate.api.keyring import Keyring
 from store.database import Store
-from store.tables import Key
+from store.tables.tenants import Key
 
 COOKIE = "hookstate_pass"
 PASS_SECONDS = 12 * 3600
@@ -21,7 +20,7 @@ PASS_SECONDS = 12 * 3600
 _PASS = re.compile(r"(key_\w+)\.(\d{1,12})\.([0-9a-f]{64})", re.ASCII)
 
 
-class Door:
+class Sessions:
     def __init__(self, store: Store, keyring: Keyring, shared_secret: str) -> None:
         """Every replica has `shared_secret`, so a pass from one is good at all."""
         self._store, self._keyring, self._secret = store, keyring, shared_secret
@@ -35,7 +34,7 @@ class Door:
             if (
                 key is not None
                 and key.revoked_at is None
-                and time.time() < int(expires_at)
+                and self._store.clock() < int(expires_at)
                 and hmac.compare_digest(signature, self._signature(key, int(expires_at)))
             ):
                 return key
@@ -44,7 +43,7 @@ class Door:
 
     async def sign_in(self, request: web.Request, secret: str, response: web.Response) -> None:
         key = await self._reader(f"Bearer {secret}")
-        expires_at = int(time.time()) + PASS_SECONDS
+        expires_at = int(self._store.clock()) + PASS_SECONDS
         response.set_cookie(
             COOKIE,
             f"{key.id}.{expires_at}.{self._signature(key, expires_at)}",

@@ -10,9 +10,11 @@ from hookstate.reports.findings import (
     not_installed,
     protection_findings,
 )
-from store.queries.access import Standing
-from store.tables import App, Installation, Protection
-from store.views import ProtectionView, View, moment, protection_view
+from store.queries.access import AccessState
+from store.tables.installations import App, Installation
+from store.tables.protection import Protection
+from store.views import View, moment
+from store.views.protection import ProtectionView, protection_view
 from store.vocabulary import AccessStatus, InstallationStatus, Permissions
 
 _UNCHECKED = Protection(repository_id=0)
@@ -38,9 +40,9 @@ class AccessReport(View):
     findings: list[Finding]
 
 
-def holder_of(standing: Standing) -> Installation | None:
-    is_held = standing.repository is not None and not standing.repository.removed
-    return standing.installation if is_held else None
+def holder_of(state: AccessState) -> Installation | None:
+    is_held = state.repository is not None and not state.repository.removed
+    return state.installation if is_held else None
 
 
 def is_enough(granted: Permissions, required: Permissions) -> bool:
@@ -62,13 +64,13 @@ def missing_permissions(
     ]
 
 
-def report(standing: Standing, required: Permissions, app: App | None) -> AccessReport:
-    repository, installation = standing.repository, holder_of(standing)
-    protection = standing.protection or _UNCHECKED
+def report(state: AccessState, required: Permissions, app: App | None) -> AccessReport:
+    repository, installation = state.repository, holder_of(state)
+    protection = state.protection or _UNCHECKED
     branch = repository.default_branch if repository else None
     missing: list[MissingPermission] = []
     if installation is None:
-        findings = [not_installed(standing.name, app)]
+        findings = [not_installed(state.name, app)]
     else:
         if installation.permissions is not None:
             missing = missing_permissions(installation.permissions, required, app)
@@ -77,11 +79,11 @@ def report(standing: Standing, required: Permissions, app: App | None) -> Access
             findings += protection_findings(branch, protection)
     levels = {finding.level for finding in findings}
     return AccessReport(
-        repository=standing.name,
+        repository=state.name,
         repository_id=repository.id if repository else None,
         default_branch=branch,
         status="fail" if "fail" in levels else "warn" if "warn" in levels else "pass",
-        installation=_holder(standing.installation) if standing.installation else None,
+        installation=_holder(state.installation) if state.installation else None,
         missing_permissions=missing,
         protection=protection_view(protection),
         findings=findings,

@@ -5,7 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from store.tables import App, Installation, Protection
+from store.tables.installations import App, Installation
+from store.tables.protection import Protection
 from store.views import View
 
 Level = Literal["note", "warn", "fail"]

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Literal
 
 from store.queries.operations import Progress
-from store.tables import Job
+from store.tables.queue import SweepState
 from store.views import View
 from store.vocabulary import JobName
 
@@ -38,7 +38,7 @@ def assess(progress: Progress, intervals: Mapping[JobName, float], now: float) -
     return Health("healthy" if is_healthy else "degraded", dependencies)
 
 
-def is_overdue(job: Job, interval: float, now: float) -> bool:
+def is_overdue(job: SweepState, interval: float, now: float) -> bool:
     return now > (job.finished_at or 0) + 2 * interval + GRACE_SECONDS
 
 
@@ -50,7 +50,9 @@ def _github(progress: Progress, is_reconciling: bool) -> Dependency:
     return Dependency("github", "healthy", "ok")
 
 
-def _trouble(job: Job, interval: float, deliveries_lost_at: float | None, now: float) -> str | None:
+def _trouble(
+    job: SweepState, interval: float, deliveries_lost_at: float | None, now: float
+) -> str | None:
     if job.finished_at is None:
         return "the first sweep has not finished"
     if job.last_error:

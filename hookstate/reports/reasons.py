@@ -1,10 +1,10 @@
-"""Why a pull request has a trigger now, or has none: `reconcile.belief` in plain words. Pure."""
+"""Why a pull request has a trigger now, or has none, in plain words. Pure."""
 
 from typing import Literal
 
 from hookstate.reports.wording import ago, duration
-from reconcile.verdicts import bar_to_building
-from store.tables import Pull
+from reconcile.conflicts.buildable import why_not_buildable
+from store.tables.pulls import Pull
 from store.views import View, moment
 
 Code = Literal[
@@ -63,7 +63,7 @@ def caveats(pull: Pull, default_branch: str | None, *, base_moved: bool, now: fl
         notes.append(f"The next check is in {duration(pull.check_due_at - now)}.")
     elif pull.check_due_at:
         notes.append("A check is due now.")
-    if pull.trigger_id and (where := bar_to_building(pull, default_branch)):
+    if pull.trigger_id and (where := why_not_buildable(pull, default_branch)):
         notes.append(f"The head is {where}, so `verify` will refuse a build.")
     return notes
 

@@ -1,14 +1,14 @@
 """How the service is doing: one reading for `hookstate status`, the status page and the metrics."""
 
-import time
 from collections.abc import Mapping
 from datetime import datetime
 
 from hookstate.reports import health
+from store.db.reader import Reader
 from store.queries import operations
 from store.queries.operations import QueueDepth
-from store.tables import Job, Quota
-from store.transaction import Reader
+from store.tables.queue import SweepState
+from store.tables.quotas import Quota
 from store.views import View, moment
 from store.vocabulary import JobName
 
@@ -51,7 +51,7 @@ class Status(View):
 
 
 def read_status(db: Reader, intervals: Mapping[JobName, float]) -> Status:
-    now, progress, totals = time.time(), operations.progress(db), operations.totals(db)
+    now, progress, totals = db.now, operations.progress(db), operations.totals(db)
     verdict = health.assess(progress, intervals, now)
     quotas = [_left(quota, now) for quota in operations.quotas(db) if _is_in_force(quota, now)]
     return Status(
@@ -66,7 +66,7 @@ def read_status(db: Reader, intervals: Mapping[JobName, float]) -> Status:
     )
 
 
-def _freshness(job: Job, interval: float | None, verdict: health.Health) -> Freshness:
+def _freshness(job: SweepState, interval: float | None, verdict: health.Health) -> Freshness:
     switched_off = health.Dependency(job.name, "degraded", "off")
     own = next((each for each in verdict.dependencies if each.name == job.name), switched_off)
     return Freshness(

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from store.tables import Event
+from store.tables.feed import Event
 from store.vocabulary import DAY, HOUR
 
 _UNITS = (("d", DAY), ("h", HOUR), ("min", 60))

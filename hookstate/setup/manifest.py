@@ -18,7 +18,7 @@ LEAST_PERMISSIONS = {
     "pull_requests": "read",
 }
 # The installation events are absent: every App gets them, and a manifest naming one is refused.
-EVENTS = ("pull_request", "push", "repository")
+SUBSCRIBED_EVENTS = ("pull_request", "push", "repository")
 ADMINISTRATION_EVENTS = (
     "branch_protection_configuration",
     "branch_protection_rule",
@@ -53,7 +53,7 @@ class Plan:
 
     @property
     def events(self) -> list[str]:
-        return sorted(EVENTS + (ADMINISTRATION_EVENTS if self.administration else ()))
+        return sorted(SUBSCRIBED_EVENTS + (ADMINISTRATION_EVENTS if self.administration else ()))
 
     @property
     def apps_url(self) -> str:

@@ -3,7 +3,7 @@
 from ingest.events import installations, protection, pulls, repositories
 from ingest.events.payload import Payload
 
-EVENTS: dict[str, type[Payload]] = {
+PAYLOAD_TYPES: dict[str, type[Payload]] = {
     "pull_request": pulls.PullRequestEvent,
     "push": pulls.PushEvent,
     "installation": installations.InstallationEvent,

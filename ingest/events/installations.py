@@ -4,16 +4,15 @@ import msgspec
 
 from ingest.events.payload import Payload
 from ingest.shapes import Account, Installation, ListedRepository, Ref
-from store.facts import (
+from store.facts import Fact
+from store.facts.installations import (
     AccountRenamed,
-    Fact,
     InstallationSeen,
-    LookAgain,
     PermissionsAccepted,
-    RepositoryHeld,
-    RepositoryRemoved,
     StatusChanged,
 )
+from store.facts.reads import LookAgain
+from store.facts.repositories import RepositoryHeld, RepositoryRemoved
 from store.vocabulary import InstallationStatus
 
 STATUS_AFTER: dict[str | None, InstallationStatus] = {

@@ -2,8 +2,10 @@
 
 from msgspec import Struct
 
-from ingest.shapes import Id, Ref, Repository, Text
-from store.facts import Fact, RepositoryMentioned
+from ingest.shapes import Ref, Repository
+from store.facts import Fact
+from store.facts.repositories import RepositoryMentioned
+from store.scalars import Id, Text
 
 
 class Payload(Struct, kw_only=True):

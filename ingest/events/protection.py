@@ -3,8 +3,11 @@
 import msgspec
 
 from ingest.events.payload import Payload, RepositoryPayload
-from ingest.shapes import Ref, Repository, Text, Time, seconds
-from store.facts import Fact, ProtectionRulesChanged, RepositoryMentioned, RulesetSeen
+from ingest.shapes import Ref, Repository
+from store.facts import Fact
+from store.facts.protection import ProtectionRulesChanged, RulesetSeen
+from store.facts.repositories import RepositoryMentioned
+from store.scalars import Text, Time, seconds
 
 
 class Ruleset(Ref):

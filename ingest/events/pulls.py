@@ -5,8 +5,11 @@ from typing import Literal
 from msgspec import Struct
 
 from ingest.events.payload import RepositoryPayload
-from ingest.shapes import Id, Ref, Text, Time, seconds
-from store.facts import BranchPushed, Fact, LookAgain, PullDelivered, PullDetails
+from ingest.shapes import Ref
+from store.facts import Fact
+from store.facts.pulls import BranchPushed, PullDelivered, PullDetails
+from store.facts.reads import LookAgain
+from store.scalars import Id, Text, Time, seconds
 
 
 class Head(Struct):

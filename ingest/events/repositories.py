@@ -1,7 +1,9 @@
 """A repository's life cycle."""
 
 from ingest.events.payload import RepositoryPayload
-from store.facts import Fact, LookAgain, RepositoryEdited, RepositoryHeld, RepositoryRemoved
+from store.facts import Fact
+from store.facts.reads import LookAgain
+from store.facts.repositories import RepositoryEdited, RepositoryHeld, RepositoryRemoved
 
 
 class RepositoryEvent(RepositoryPayload):

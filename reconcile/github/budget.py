@@ -1,19 +1,18 @@
 """Sharing an installation's quota between verifying, conflict checks and sweeps."""
 
-import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy
 
 from reconcile.github.failures import GitHubError, Wait
-from store.tables import Quota
-from store.vocabulary import Priority
+from store.tables.quotas import Quota
+from store.vocabulary import Clock, Priority
 
 # The share of the quota that each priority leaves untouched, for those above it and the gateway.
 RESERVED = {
     Priority.VERIFY: 0.0,
     Priority.CONFLICTS: 0.05,
-    Priority.ASKED: 0.25,
+    Priority.REQUESTED: 0.25,
     Priority.SWEEP: 0.5,
     Priority.DAILY: 0.75,
 }
@@ -31,7 +30,8 @@ def must_wait_until(quota: Quota, priority: int, in_flight: int, now: float) -> 
 class Budget:
     """What GitHub last said of one installation's two quotas."""
 
-    def __init__(self, installation_id: int) -> None:
+    def __init__(self, installation_id: int, clock: Clock) -> None:
+        self._clock = clock
         self.quotas = {
             resource: Quota(installation_id=installation_id, resource=resource)
             for resource in ("core", "graphql")
@@ -42,7 +42,7 @@ class Budget:
     @contextmanager
     def spending(self, resource: str, priority: int) -> Iterator[None]:
         quota = self.quotas[resource]
-        if until := must_wait_until(quota, priority, self._in_flight[resource], time.time()):
+        if until := must_wait_until(quota, priority, self._in_flight[resource], self._clock()):
             raise Wait(f"waiting for GitHub's {resource} quota", until)
         self._in_flight[resource] += 1
         try:
@@ -63,7 +63,7 @@ class Budget:
             self.strikes = 0
             return
         # Calls that were in flight together met one limit, not several.
-        self.strikes += failure.is_secondary and self.quotas[resource].blocked_until < time.time()
+        self.strikes += failure.is_secondary and self.quotas[resource].blocked_until < self._clock()
         for quota in self.quotas.values():
             if failure.is_secondary or quota.resource == resource:
                 quota.blocked_until = max(quota.blocked_until, failure.until)

@@ -16,7 +16,6 @@ from gidgethub.aiohttp import GitHubAPI
 from prometheus_client import Counter
 from yarl import URL
 
-from ingest.shapes import Time
 from reconcile.github.credentials import AppIdentity, Identity, InstallationIdentity
 from reconcile.github.failures import (
     GitHubError,
@@ -29,8 +28,10 @@ from reconcile.github.failures import (
     classify,
     first_message,
 )
-from store.vocabulary import Priority
-from store.work import APP, backoff
+from store.backoff import backoff
+from store.queue.work import APP
+from store.scalars import Time
+from store.vocabulary import Clock, Priority
 
 T = TypeVar("T")
 Response = tuple[int, Mapping[str, str], bytes]
@@ -53,14 +54,19 @@ class GitHub:
     """The App's way to GitHub. Hands out clients that call as the App or as an installation."""
 
     def __init__(
-        self, session: aiohttp.ClientSession, api_url: str, app_id: str, private_key: str
+        self,
+        session: aiohttp.ClientSession,
+        api_url: str,
+        app_id: str,
+        private_key: str,
+        clock: Clock,
     ) -> None:
-        self.session = session
+        self.session, self.clock = session, clock
         self.api_url = api_url
         self.is_enterprise_server = api_url.endswith("/api/v3")
         self.graphql_url = f"{api_url.removesuffix('/v3')}/graphql"
-        self.app = Client(self, AppIdentity(app_id, private_key), Priority.VERIFY)
-        self.anonymous = Client(self, Identity(APP), Priority.VERIFY)
+        self.app = Client(self, AppIdentity(app_id, private_key, clock), Priority.VERIFY)
+        self.anonymous = Client(self, Identity(APP, clock), Priority.VERIFY)
         self._installations: TTLCache[int, InstallationIdentity] = TTLCache(
             2**20, IDLE_INSTALLATION_SECONDS
         )
@@ -69,7 +75,7 @@ class GitHub:
         self, installation_id: int, token_epoch: int | None, priority: int
     ) -> "Client":
         identity = self._installations.get(installation_id) or InstallationIdentity(
-            installation_id, partial(self._mint, installation_id)
+            installation_id, partial(self._mint, installation_id), self.clock
         )
         self._installations[installation_id] = identity
         if token_epoch is not None:
@@ -82,7 +88,7 @@ class GitHub:
                 f"/app/installations/{installation_id}/access_tokens", _Token
             )
         except Refused as refusal:
-            if refusal.cause == "not_found":
+            if refusal.reason == "not_found":
                 raise Refused("the App is no longer installed there", "uninstalled") from None
             raise
         return minted.token, minted.expires_at.timestamp()
@@ -90,7 +96,11 @@ class GitHub:
 
 @asynccontextmanager
 async def connect(
-    api_url: str, app_id: str, private_key: str, timeout: float = TIMEOUT_SECONDS
+    api_url: str,
+    app_id: str,
+    private_key: str,
+    timeout: float = TIMEOUT_SECONDS,
+    clock: Clock = time.time,
 ) -> AsyncIterator[GitHub]:
     async with aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0),
@@ -98,7 +108,7 @@ async def connect(
         headers={"X-GitHub-Api-Version": API_VERSION},
         cookie_jar=aiohttp.DummyCookieJar(),
     ) as session:
-        yield GitHub(session, api_url, app_id, private_key)
+        yield GitHub(session, api_url, app_id, private_key, clock)
 
 
 class Client:
@@ -225,7 +235,7 @@ class _Call(GitHubAPI):
             answer,
             graphql=graphql,
             as_app=isinstance(self._identity, AppIdentity),
-            now=time.time(),
+            now=self._identity.clock(),
             strikes=budget.strikes,
         )
         budget.note_failure(self._resource, failure)

@@ -11,6 +11,7 @@ from cachetools import LRUCache, TTLCache, cached
 from gidgethub.apps import get_jwt
 
 from reconcile.github.budget import Budget
+from store.vocabulary import Clock
 
 JWT_REUSE_SECONDS = 300
 SMALL_BATCHES_SECONDS = 600
@@ -23,8 +24,8 @@ Mint = Callable[[], Awaitable[tuple[str, float]]]
 class Identity:
     """By itself, nobody: for the few things that GitHub tells anyone."""
 
-    def __init__(self, installation_id: int) -> None:
-        self.budget = Budget(installation_id)
+    def __init__(self, installation_id: int, clock: Clock) -> None:
+        self.clock, self.budget = clock, Budget(installation_id, clock)
         # For each query that GitHub lately found too heavy, a size that it took.
         self.batch_sizes: TTLCache[str, int] = TTLCache(8, SMALL_BATCHES_SECONDS)
 
@@ -39,9 +40,10 @@ class Identity:
 
 
 class AppIdentity(Identity):
-    def __init__(self, app_id: str, private_key: str) -> None:
-        super().__init__(0)
+    def __init__(self, app_id: str, private_key: str, clock: Clock) -> None:
+        super().__init__(0, clock)
         sign = partial(get_jwt, app_id=app_id, private_key=private_key)
+        # gidgethub dates it by the machine's clock, so it ages by that one.
         self._jwt = cached(TTLCache[Any, str](1, JWT_REUSE_SECONDS, timer=time.time))(sign)
 
     async def authorization(self) -> str:
@@ -49,8 +51,8 @@ class AppIdentity(Identity):
 
 
 class InstallationIdentity(Identity):
-    def __init__(self, installation_id: int, mint: Mint) -> None:
-        super().__init__(installation_id)
+    def __init__(self, installation_id: int, mint: Mint, clock: Clock) -> None:
+        super().__init__(installation_id, clock)
         # gidgethub keys its cache by URL alone, so installations must never share one.
         self._etags: dict[str, LRUCache[str, Any]] = defaultdict(lambda: LRUCache(ANSWERS_KEPT))
         self._mint = mint
@@ -73,9 +75,9 @@ class InstallationIdentity(Identity):
 
     async def authorization(self) -> str:
         async with self._minting:
-            if self._token_epoch != self._wanted_epoch or time.time() >= self._usable_until:
+            if self._token_epoch != self._wanted_epoch or self.clock() >= self._usable_until:
                 epoch = self._wanted_epoch
                 self._token, expires_at = await self._mint()
                 self._token_epoch = epoch
-                self._usable_until = time.time() + (expires_at - time.time()) * 0.9
+                self._usable_until = self.clock() + (expires_at - self.clock()) * 0.9
             return f"token {self._token}"

@@ -10,7 +10,7 @@ SECONDARY_WAIT_SECONDS = 60
 # An installation token or a JWT, which a proxy's error may quote back.
 _CREDENTIAL = re.compile(r"\b(ghs_|eyJ)[\w.-]+")
 
-Cause = Literal[
+RefusalReason = Literal[
     "credentials", "suspended", "uninstalled", "plan", "forbidden", "not_found", "other"
 ]
 
@@ -46,9 +46,9 @@ class TooHeavy(Transient):
 class Refused(GitHubError):
     """Asking again will not help."""
 
-    def __init__(self, message: str, cause: Cause) -> None:
+    def __init__(self, message: str, reason: RefusalReason) -> None:
         super().__init__(message)
-        self.cause = cause
+        self.reason = reason
 
 
 class GraphQLError(msgspec.Struct):

@@ -3,13 +3,14 @@
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
-from reconcile.jobs import deliveries, details, installations, protection, pulls, repositories
-from reconcile.reading import Reading
+from reconcile.context import JobContext
+from reconcile.jobs import deliveries, installations, pulls, repositories
+from reconcile.jobs.protection import details, sweep
 from store.vocabulary import WorkKind
 
 
 class Job(NamedTuple):
-    run: Callable[[Reading], Awaitable[None]]
+    run: Callable[[JobContext], Awaitable[None]]
     batch: int
 
 
@@ -18,7 +19,7 @@ JOBS: dict[WorkKind, Job] = {
     "installation": Job(installations.confirm, 1),
     "repositories": Job(repositories.list_all, 1),
     "repository": Job(repositories.confirm, 20),
-    "protection": Job(protection.sweep, protection.REPOSITORIES_IN_A_QUERY),
+    "protection": Job(sweep.sweep, sweep.REPOSITORIES_IN_A_QUERY),
     "bypass": Job(details.read_bypass, 50),
     "environments": Job(details.read_environments, 50),
     "pulls": Job(pulls.sweep, pulls.REPOSITORIES_IN_A_QUERY),

@@ -1,23 +1,25 @@
 """The App's own settings, and what each installation has accepted."""
 
 import asyncio
-import time
 from contextlib import suppress
 
 from msgspec import Struct
 from yarl import URL
 
 from ingest import shapes
-from ingest.shapes import Ref, Text
+from ingest.shapes import Ref
+from reconcile.context import JobContext, unless_refused
 from reconcile.github.client import GitHub
 from reconcile.github.failures import GitHubError, Refused
-from reconcile.reading import Reading, unless_refused
 from store.database import Store
-from store.facts import AppRead, Fact, InstallationSeen, LookAgain, StatusChanged
+from store.facts import Fact
+from store.facts.installations import AppRead, InstallationSeen, StatusChanged
+from store.facts.reads import LookAgain
 from store.queries import repositories
-from store.tables import App, Installation
+from store.queue.work import APP
+from store.scalars import Text
+from store.tables.installations import App, Installation
 from store.vocabulary import DEFAULT_FACTORY, Priority
-from store.work import APP
 
 BOT_LOOKUP_SECONDS = 3
 
@@ -40,28 +42,28 @@ class _App(Ref):
         return str(URL(self.html_url).with_path(f"{prefix}/settings/apps/{self.slug}/permissions"))
 
 
-async def list_all(reading: Reading) -> None:
-    app = await read_app(reading.store, reading.github)
-    await reading.found(APP, AppRead(app))
+async def list_all(context: JobContext) -> None:
+    app = await read_app(context.store, context.github)
+    await context.add_facts(APP, AppRead(app))
     listed: dict[int, InstallationSeen] = {}
-    async for each in reading.github.app.each("/app/installations", shapes.Installation):
+    async for each in context.github.app.each("/app/installations", shapes.Installation):
         listed[each.id] = each.fact()
-        await reading.found(APP, listed[each.id])
-    for stored in await reading.store.scan(repositories.installations, DEFAULT_FACTORY):
+        await context.add_facts(APP, listed[each.id])
+    for stored in await context.store.scan(repositories.installations, DEFAULT_FACTORY):
         if stored.id not in listed:
             # Pages shift while they are read, so absence alone proves nothing.
-            await reading.found(APP, LookAgain("installation", stored.id))
+            await context.add_facts(APP, LookAgain("installation", stored.id))
     if app.bot_id is None:
         # The look-up goes through one installation, which must not hold up the others.
-        await reading.save(APP)
+        await context.checkpoint(APP)
         active = [each.id for each in listed.values() if each.status == "active"]
-        await reading.found(APP, AppRead(await with_bot(reading.github, app, active)))
+        await context.add_facts(APP, AppRead(await with_bot(context.github, app, active)))
 
 
-async def confirm(reading: Reading) -> None:
-    installation_id = reading.lease.installation_id
-    fact = await read_installation(reading.store, reading.github, installation_id)
-    await reading.found(installation_id, fact)
+async def confirm(context: JobContext) -> None:
+    installation_id = context.lease.installation_id
+    fact = await read_installation(context.store, context.github, installation_id)
+    await context.add_facts(installation_id, fact)
 
 
 async def read_installation(store: Store, github: GitHub, installation_id: int) -> Fact:
@@ -96,13 +98,15 @@ async def read_app(store: Store, github: GitHub) -> App:
         permissions=app.permissions,
         events=app.events,
         bot_id=stored.bot_id if stored else None,
-        checked_at=time.time(),
+        checked_at=store.clock(),
     )
 
 
 async def with_bot(github: GitHub, app: App, active_installations: list[int]) -> App:
     """GitHub tells the bot's user id to an installation or to anyone, but not to the App."""
-    clients = [github.installation(each, None, Priority.ASKED) for each in active_installations[:1]]
+    clients = [
+        github.installation(each, None, Priority.REQUESTED) for each in active_installations[:1]
+    ]
     for client in [*clients, github.anonymous]:
         if app.bot_id is None:
             with suppress(GitHubError, TimeoutError):

@@ -1,19 +1,20 @@
 """Finding open pull requests, and checking those that may have begun or ceased to conflict."""
 
 import math
-import time
 from collections import Counter
 from collections.abc import AsyncIterator
 
+from reconcile.conflicts.mergeability import FIELDS, Judge, PullNode
+from reconcile.context import JobContext
 from reconcile.github.failures import GraphQLError, TooHeavy, Transient
 from reconcile.github.nodes import Connection, Node, Unreadable, read_batch, read_nodes
-from reconcile.mergeability import FIELDS, Judge, PullNode
-from reconcile.reading import Reading
-from store.facts import ChecksDone, LookAgain, PullUnlisted, PullUnreadable
-from store.leases import Done, Failed
-from store.order import pushed_since_read
+from store.apply.pull_order import pushed_since_read
+from store.facts.pulls import ChecksDone, PullUnlisted, PullUnreadable
+from store.facts.reads import LookAgain
 from store.queries import pulls
-from store.tables import Pull, Repository
+from store.queue.leases import Done, Failed
+from store.tables.installations import Repository
+from store.tables.pulls import Pull
 from store.vocabulary import Priority
 
 REPOSITORIES_IN_A_QUERY = 25
@@ -23,7 +24,7 @@ PAGE_SIZE = "page of pull requests"
 # Pull requests due within this of each other share a query.
 DUE_SLACK_SECONDS = 0.1
 # After base pushes a repository rests this long for each query, so a burst costs few passes.
-REST_SECONDS = 0.1
+COOLDOWN_SECONDS = 0.1
 NOT_GRANTED = "the installation has not granted the pull_requests permission"
 
 CHECK = "query Check($ids: [ID!]!) { nodes(ids: $ids) { ...Pull } }" + FIELDS
@@ -47,18 +48,20 @@ class _Listing(Node):
     pull_requests: Connection[PullNode]
 
 
-async def check(reading: Reading) -> None:
+async def check(context: JobContext) -> None:
     """Ask about the pull requests that are due, and only those."""
-    ids = list(reading.lease.subjects)
-    due = await reading.store.scan(pulls.due_for_check, ids, time.time() + DUE_SLACK_SECONDS)
-    bases = await reading.store.scan(pulls.base_branches, ids)
-    judge = Judge(bases, reading.settle_seconds, eager=reading.lease.priority < Priority.SWEEP)
-    async for pull, node, errors in read_nodes(reading.client, CHECK, PullNode, due, FULL_PAGE):
+    ids = list(context.lease.subjects)
+    due = await context.store.scan(pulls.due_for_check, ids, context.clock() + DUE_SLACK_SECONDS)
+    bases = await context.store.scan(pulls.base_branches, ids)
+    judge = Judge(
+        bases, context.settle_seconds, context.clock, eager=context.lease.priority < Priority.SWEEP
+    )
+    async for pull, node, errors in read_nodes(context.client, CHECK, PullNode, due, FULL_PAGE):
         if isinstance(node, PullNode) and not errors:
-            await reading.found(pull.repository_id, judge.fact(pull.repository_id, pull, node))
+            await context.add_facts(pull.repository_id, judge.fact(pull.repository_id, pull, node))
         else:
             await _unreadable(
-                reading, pull, node if isinstance(node, Transient) else Unreadable(errors)
+                context, pull, node if isinstance(node, Transient) else Unreadable(errors)
             )
     pushed_under = Counter(
         pull.repository_id
@@ -66,59 +69,61 @@ async def check(reading: Reading) -> None:
         if pushed_since_read(bases[pull.repository_id, pull.base_ref], pull)
     )
     for repository_id in ids:
-        await reading.found(repository_id, ChecksDone(repository_id))
+        await context.add_facts(repository_id, ChecksDone(repository_id))
         queries = math.ceil(pushed_under[repository_id] / FULL_PAGE)
-        reading.settle(repository_id, Done(rest=queries * REST_SECONDS))
+        context.set_outcome(repository_id, Done(cooldown=queries * COOLDOWN_SECONDS))
 
 
-async def sweep(reading: Reading) -> None:
-    ids = list(reading.lease.subjects)
+async def sweep(context: JobContext) -> None:
+    ids = list(context.lease.subjects)
     stored: dict[int, dict[int, Pull]] = {repository_id: {} for repository_id in ids}
-    for pull in await reading.store.scan(pulls.still_open, ids):
+    for pull in await context.store.scan(pulls.still_open, ids):
         stored[pull.repository_id][pull.number] = pull
-    if reading.is_withheld("pull_requests"):
+    if context.is_withheld("pull_requests"):
         # The access report says what is missing, and accepting it asks for this sweep again.
         for repository_id in filter(stored.get, ids):
-            reading.settle(repository_id, Failed(NOT_GRANTED, retry=False))
+            context.set_outcome(repository_id, Failed(NOT_GRANTED, retry=False))
         return
-    bases = await reading.store.scan(pulls.base_branches, ids)
-    judge = Judge(bases, reading.settle_seconds, eager=reading.lease.priority < Priority.SWEEP)
+    bases = await context.store.scan(pulls.base_branches, ids)
+    judge = Judge(
+        bases, context.settle_seconds, context.clock, eager=context.lease.priority < Priority.SWEEP
+    )
 
-    first = min(_page_size(reading), PULLS_IN_A_LISTING // len(ids))
+    first = min(_page_size(context), PULLS_IN_A_LISTING // len(ids))
     async for repository, page, errors in read_nodes(
-        reading.client,
+        context.client,
         LISTING,
         _Listing,
-        reading.lease.repositories,
+        context.lease.repositories,
         REPOSITORIES_IN_A_QUERY,
         first=first,
     ):
         unlisted = stored[repository.id]
         try:
-            async for node in _open_pulls(reading, repository, page, errors, first):
+            async for node in _open_pulls(context, repository, page, errors, first):
                 earlier = unlisted.pop(node.number, None)
-                await reading.found(repository.id, judge.fact(repository.id, earlier, node))
+                await context.add_facts(repository.id, judge.fact(repository.id, earlier, node))
         except Transient as failure:
-            await reading.unreadable(repository.id, failure)
+            await context.unreadable(repository.id, failure)
             continue
-        await reading.found(repository.id, *(PullUnlisted(repository.id, n) for n in unlisted))
-        reading.settle(repository.id, Done())
+        await context.add_facts(repository.id, *(PullUnlisted(repository.id, n) for n in unlisted))
+        context.set_outcome(repository.id, Done())
 
 
 async def _open_pulls(
-    reading: Reading,
+    context: JobContext,
     repository: Repository,
     page: _Listing | Transient,
     errors: list[GraphQLError],
     size: int,
 ) -> AsyncIterator[PullNode]:
     """Those on a first page, which was asked for in this `size`, and on the pages after it."""
-    after, most = None, _page_size(reading)
+    after, most = None, _page_size(context)
     while True:
         if isinstance(page, _Listing):
-            if most < _page_size(reading):
-                reading.client.identity.batch_sizes[PAGE_SIZE] = max(most, FULL_PAGE // 4)
-            for node in _readable(reading, repository, page, errors):
+            if most < _page_size(context):
+                context.client.identity.batch_sizes[PAGE_SIZE] = max(most, FULL_PAGE // 4)
+            for node in _readable(context, repository, page, errors):
                 yield node
             if not page.pull_requests.page_info.has_next_page:
                 return
@@ -130,18 +135,18 @@ async def _open_pulls(
         size = most
         try:
             [(page, errors)] = await read_batch(
-                reading.client, LISTING, _Listing, [repository], first=size, after=after
+                context.client, LISTING, _Listing, [repository], first=size, after=after
             )
         except TooHeavy as failure:
             page = failure
 
 
-def _page_size(reading: Reading) -> int:
-    return reading.client.identity.batch_sizes.get(PAGE_SIZE, FULL_PAGE)
+def _page_size(context: JobContext) -> int:
+    return context.client.identity.batch_sizes.get(PAGE_SIZE, FULL_PAGE)
 
 
 def _readable(
-    reading: Reading, repository: Repository, page: _Listing, errors: list[GraphQLError]
+    context: JobContext, repository: Repository, page: _Listing, errors: list[GraphQLError]
 ) -> list[PullNode]:
     """A stored pull request that is left out here counts as unlisted, and is read by itself."""
     nodes = dict(enumerate(page.pull_requests.nodes))
@@ -151,18 +156,20 @@ def _readable(
             case ["nodes", _, "pullRequests", "nodes", int(position), *field]:
                 nodes.pop(position, None)
                 if field or not failure.is_hidden:
-                    reading.settle(repository.id, Failed(str(failure), retry=not failure.is_hidden))
+                    context.set_outcome(
+                        repository.id, Failed(str(failure), retry=not failure.is_hidden)
+                    )
             case _:
                 raise failure
     return list(filter(None, nodes.values()))
 
 
-async def _unreadable(reading: Reading, pull: Pull, failure: Transient) -> None:
-    await reading.found(
+async def _unreadable(context: JobContext, pull: Pull, failure: Transient) -> None:
+    await context.add_facts(
         pull.repository_id, PullUnreadable(pull.repository_id, pull.number, str(failure))
     )
     if isinstance(failure, Unreadable) and failure.is_hidden:
         # GitHub hides single pull requests, such as spam. That is no failure of the job.
-        await reading.found(pull.repository_id, LookAgain("repository", pull.repository_id))
+        await context.add_facts(pull.repository_id, LookAgain("repository", pull.repository_id))
     else:
-        reading.settle(pull.repository_id, Failed(str(failure), retry=False))
+        context.set_outcome(pull.repository_id, Failed(str(failure), retry=False))

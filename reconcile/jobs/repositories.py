@@ -3,13 +3,15 @@
 from functools import partial
 
 from ingest import shapes
-from ingest.shapes import Text
+from reconcile.context import JobContext, path_of, unless_refused
 from reconcile.github.nodes import Node, Unreadable, read_batch
 from reconcile.jobs.installations import read_app
-from reconcile.reading import Reading, path_of, unless_refused
-from store.facts import Fact, LookAgain, RepositoryHeld, RepositoryRemoved
+from store.facts import Fact
+from store.facts.reads import LookAgain
+from store.facts.repositories import RepositoryHeld, RepositoryRemoved
 from store.queries import repositories
-from store.tables import Repository
+from store.scalars import Text
+from store.tables.installations import Repository
 
 NAMES = "query Names($ids: [ID!]!) { nodes(ids: $ids) { ... on Repository { nameWithOwner } } }"
 
@@ -18,35 +20,37 @@ class _Named(Node):
     name_with_owner: Text
 
 
-async def list_all(reading: Reading) -> None:
-    installation_id = reading.lease.installation_id
-    unlisted = await reading.store.scan(repositories.ids_held_by, installation_id)
-    listing = reading.client.each("/installation/repositories", shapes.Repository, "repositories")
+async def list_all(context: JobContext) -> None:
+    installation_id = context.lease.installation_id
+    unlisted = await context.store.scan(repositories.ids_held_by, installation_id)
+    listing = context.client.each("/installation/repositories", shapes.Repository, "repositories")
     async for repository in listing:
         unlisted.discard(repository.id)
-        await reading.found(installation_id, RepositoryHeld(repository.details(installation_id)))
+        await context.add_facts(
+            installation_id, RepositoryHeld(repository.details(installation_id))
+        )
     # Pages shift while they are read, so absence only asks for a direct read.
     for repository_id in unlisted:
-        await reading.found(installation_id, LookAgain("repository", repository_id))
+        await context.add_facts(installation_id, LookAgain("repository", repository_id))
 
 
-async def confirm(reading: Reading) -> None:
+async def confirm(context: JobContext) -> None:
     # With a wrong address or another App's key, every repository would seem gone or handed over.
-    await read_app(reading.store, reading.github)
-    await reading.for_each(reading.lease.repositories, partial(_whereabouts, reading))
+    await read_app(context.store, context.github)
+    await context.for_each(context.lease.repositories, partial(_whereabouts, context))
 
 
-async def _whereabouts(reading: Reading, repository: Repository) -> list[Fact]:
-    facts = await _held_as(reading, repository, repository.name)
-    if facts is None and (name := await _current_name(reading, repository)) != repository.name:
-        facts = await _held_as(reading, repository, name)
+async def _whereabouts(context: JobContext, repository: Repository) -> list[Fact]:
+    facts = await _held_as(context, repository, repository.name)
+    if facts is None and (name := await _current_name(context, repository)) != repository.name:
+        facts = await _held_as(context, repository, name)
     return facts or [RepositoryRemoved(repository.id, repository.installation_id)]
 
 
-async def _held_as(reading: Reading, repository: Repository, name: str) -> list[Fact] | None:
+async def _held_as(context: JobContext, repository: Repository, name: str) -> list[Fact] | None:
     """None if no installation holds this very repository under that name."""
     path = path_of(name)
-    call = reading.github.app.get("/repos/{owner}/{repo}/installation", shapes.Installation, **path)
+    call = context.github.app.get("/repos/{owner}/{repo}/installation", shapes.Installation, **path)
     holder = await unless_refused(call, "not_found")
     if holder is None:
         return None
@@ -55,7 +59,7 @@ async def _held_as(reading: Reading, repository: Repository, name: str) -> list[
         is_another = holder.id != repository.installation_id
         gone = [RepositoryRemoved(repository.id, repository.installation_id)] if is_another else []
         return [holder.fact(), *gone]
-    client = reading.github.installation(holder.id, None, reading.lease.priority)
+    client = context.github.installation(holder.id, None, context.lease.priority)
     read = partial(client.get, "/repos/{owner}/{repo}", shapes.Repository, **path)
     found = await unless_refused(read(), "not_found")
     if found is None:
@@ -65,10 +69,10 @@ async def _held_as(reading: Reading, repository: Repository, name: str) -> list[
     return [RepositoryHeld(found.details(holder.id))] if found.id == repository.id else None
 
 
-async def _current_name(reading: Reading, repository: Repository) -> str:
+async def _current_name(context: JobContext, repository: Repository) -> str:
     """It may have been renamed unheard, and its old name taken."""
-    if reading.installation and reading.installation.status == "active":
-        [(node, _)] = await read_batch(reading.client, NAMES, _Named, [repository])
+    if context.installation and context.installation.status == "active":
+        [(node, _)] = await read_batch(context.client, NAMES, _Named, [repository])
         if isinstance(node, _Named):
             return node.name_with_owner
         if not (isinstance(node, Unreadable) and node.is_hidden):

@@ -1,14 +1,22 @@
 """The App, and each installation's permissions and life cycle."""
 
-from store import facts, links
-from store.apply import repositories, triggers, unordered
-from store.feed import emit
+from store.apply import recency, repositories, triggers
+from store.apply.feed import emit
+from store.apply.handlers import handles
+from store.db.transaction import Transaction
+from store.facts.installations import (
+    AccountRenamed,
+    AppRead,
+    InstallationSeen,
+    PermissionsAccepted,
+    StatusChanged,
+)
 from store.queries.repositories import held_by
-from store.tables import Installation
-from store.transaction import Transaction
-from store.views import installation_view
+from store.queue.work import enqueue, enqueue_each
+from store.tables.installations import Installation
+from store.tenants import links
+from store.views.installations import installation_view
 from store.vocabulary import EventType, InstallationStatus, Permissions, Priority
-from store.work import ask, ask_each
 
 STATUS_EVENTS: dict[InstallationStatus, EventType] = {
     "active": "installation.unsuspended",
@@ -17,15 +25,17 @@ STATUS_EVENTS: dict[InstallationStatus, EventType] = {
 }
 
 
-def app_read(tx: Transaction, fact: facts.AppRead) -> None:
+@handles(AppRead)
+def app_read(tx: Transaction, fact: AppRead) -> None:
     tx.put(fact.app)
 
 
-def seen(tx: Transaction, fact: facts.InstallationSeen) -> None:
+@handles(InstallationSeen)
+def seen(tx: Transaction, fact: InstallationSeen) -> None:
     installation = tx.get(Installation, fact.id)
     if installation is None or installation.permissions is None:
         installation = _introduce(tx, installation, fact)
-    elif tx.cause.ticket is not None and _may_change(tx, installation):
+    elif tx.cause.is_read and _may_change(tx, installation):
         installation.checked_at, installation.last_error = tx.now, None
         installation.settings_url = fact.settings_url
         _rename(tx, installation, fact.account)
@@ -34,13 +44,14 @@ def seen(tx: Transaction, fact: facts.InstallationSeen) -> None:
         tx.put(installation)
     if installation.status == "deleted":
         return
-    if tx.cause.ticket is None:
-        unordered.confirm(tx, installation)
+    if tx.cause.is_webhook:
+        recency.reread(tx, installation)
     elif installation.status == "active":
-        ask(tx, "repositories", installation)
+        enqueue(tx, "repositories", installation)
 
 
-def permissions_accepted(tx: Transaction, fact: facts.PermissionsAccepted) -> None:
+@handles(PermissionsAccepted)
+def permissions_accepted(tx: Transaction, fact: PermissionsAccepted) -> None:
     granted = fact.installation.permissions
     known = tx.get(Installation, fact.installation.id)
     is_first_news = known is None or known.permissions is None
@@ -50,12 +61,13 @@ def permissions_accepted(tx: Transaction, fact: facts.PermissionsAccepted) -> No
         return
     if is_first_news:
         _announce(tx, "installation.permissions_changed", installation, (None, granted))
-    installation.checked_at = unordered.heard_at(tx)
+    installation.checked_at = recency.heard_at(tx)
     _set_permissions(tx, installation, granted)
     tx.put(installation)
 
 
-def status_changed(tx: Transaction, fact: facts.StatusChanged) -> None:
+@handles(StatusChanged)
+def status_changed(tx: Transaction, fact: StatusChanged) -> None:
     installation = tx.one(Installation, fact.installation_id)
     # Nothing comes after a deletion, so no later news can outrank it.
     is_final = fact.status == "deleted" and installation.status != "deleted"
@@ -63,24 +75,25 @@ def status_changed(tx: Transaction, fact: facts.StatusChanged) -> None:
         _set_status(tx, installation, fact.status)
 
 
-def account_renamed(tx: Transaction, fact: facts.AccountRenamed) -> None:
+@handles(AccountRenamed)
+def account_renamed(tx: Transaction, fact: AccountRenamed) -> None:
     installation = tx.get(Installation, fact.installation_id)
     if installation and _may_change(tx, installation):
         _rename(tx, installation, fact.account)
-        unordered.confirm(tx, installation)
+        recency.reread(tx, installation)
 
 
 def _may_change(tx: Transaction, installation: Installation) -> bool:
     if installation.status == "deleted":
         return False
-    if unordered.is_outranked(tx, installation):
-        unordered.confirm(tx, installation)
+    if recency.is_superseded(tx, installation):
+        recency.reread(tx, installation)
         return False
     return True
 
 
 def _introduce(
-    tx: Transaction, placeholder: Installation | None, fact: facts.InstallationSeen
+    tx: Transaction, placeholder: Installation | None, fact: InstallationSeen
 ) -> Installation:
     installation = placeholder or Installation(
         id=fact.id, account_id=fact.account_id, account=fact.account
@@ -90,9 +103,9 @@ def _introduce(
     installation.app_id = fact.app_id
     installation.account_id, installation.account = fact.account_id, fact.account
     installation.permissions, installation.settings_url = fact.permissions, fact.settings_url
-    installation.checked_at, installation.last_error = unordered.heard_at(tx), None
+    installation.checked_at, installation.last_error = recency.heard_at(tx), None
     installation.token_epoch += 1
-    unordered.save(tx, installation)
+    recency.save(tx, installation)
     if fact.status != "deleted":
         links.bind_account(tx, installation.account, installation.account_id)
         _announce(tx, "installation.created", installation)
@@ -104,7 +117,7 @@ def _rename(tx: Transaction, installation: Installation, account: str) -> None:
     if (before := installation.account) == account:
         return
     installation.account = account
-    unordered.save(tx, installation)
+    recency.save(tx, installation)
     links.bind_account(tx, account, installation.account_id)
     _announce(tx, "installation.renamed", installation, (before, account))
     for repository in held_by(tx, installation.id):
@@ -116,7 +129,7 @@ def _set_permissions(tx: Transaction, installation: Installation, granted: Permi
         return
     installation.permissions = granted
     installation.token_epoch += 1
-    unordered.save(tx, installation)
+    recency.save(tx, installation)
     _announce(tx, "installation.permissions_changed", installation, (before, granted))
     _reread_repositories(tx, installation)
 
@@ -126,7 +139,7 @@ def _set_status(tx: Transaction, installation: Installation, status: Installatio
         return
     installation.status = status
     installation.token_epoch += 1
-    unordered.save(tx, installation)
+    recency.save(tx, installation)
     _announce(tx, STATUS_EVENTS[status], installation)
     if status == "active":
         _reread_repositories(tx, installation)
@@ -138,8 +151,8 @@ def _set_status(tx: Transaction, installation: Installation, status: Installatio
 
 def _reread_repositories(tx: Transaction, installation: Installation) -> None:
     held = held_by(tx, installation.id)
-    ask_each(tx, "protection", held, Priority.SWEEP)
-    ask_each(tx, "pulls", held, Priority.SWEEP)
+    enqueue_each(tx, "protection", held, Priority.SWEEP)
+    enqueue_each(tx, "pulls", held, Priority.SWEEP)
 
 
 def _announce(

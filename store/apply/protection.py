@@ -4,22 +4,37 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
 
-from store import facts
-from store.apply import unordered
-from store.feed import emit
+from store.apply import recency
+from store.apply.feed import emit
+from store.apply.handlers import Rows, handles
+from store.db.transaction import Transaction
+from store.facts.protection import (
+    BypassRead,
+    DefaultBranchRead,
+    EnvironmentsRead,
+    ProtectionRead,
+    ProtectionRulesChanged,
+    Verdict,
+)
 from store.queries.repositories import held_by
-from store.tables import Protection, Repository
-from store.transaction import Transaction
-from store.views import protection_view, repository_view
+from store.queue.work import enqueue, enqueue_each
+from store.tables.installations import Repository
+from store.tables.protection import Protection
+from store.views.installations import repository_view
+from store.views.protection import protection_view
 from store.vocabulary import DAY, Priority
-from store.work import ask, ask_each
 
 
-def rules_changed(tx: Transaction, fact: facts.ProtectionRulesChanged) -> None:
+def _rows_needed(fact: ProtectionRead) -> Rows:
+    return [(Protection, fact.repository_id)]
+
+
+@handles(ProtectionRulesChanged)
+def rules_changed(tx: Transaction, fact: ProtectionRulesChanged) -> None:
     if fact.repository_id:
-        ask(tx, "protection", tx.one(Repository, fact.repository_id))
+        enqueue(tx, "protection", tx.one(Repository, fact.repository_id))
     elif fact.installation_id:
-        ask_each(tx, "protection", held_by(tx, fact.installation_id), Priority.SWEEP)
+        enqueue_each(tx, "protection", held_by(tx, fact.installation_id), Priority.SWEEP)
 
 
 def set_default_branch(tx: Transaction, repository: Repository, branch: str | None) -> None:
@@ -27,27 +42,29 @@ def set_default_branch(tx: Transaction, repository: Repository, branch: str | No
     if branch is None or branch == before:
         return
     repository.default_branch = branch
-    unordered.save(tx, repository)
+    recency.save(tx, repository)
     view = repository_view(repository)
     emit(tx, "repository.default_branch_changed", repository, view, (before, branch))
     if tx.get(Protection, repository.id):
         with _changing(tx, repository) as protection:
             # The old verdict is about another branch.
-            _set_verdict(protection, facts.Verdict("unknown", "not_checked"), {})
+            _set_verdict(protection, Verdict("unknown", "not_checked"), {})
             protection.checked_at = None
-        ask(tx, "protection", repository)
+        enqueue(tx, "protection", repository)
 
 
-def default_branch_read(tx: Transaction, fact: facts.DefaultBranchRead) -> None:
+@handles(DefaultBranchRead)
+def default_branch_read(tx: Transaction, fact: DefaultBranchRead) -> None:
     repository = tx.one(Repository, fact.repository_id)
-    if not unordered.is_outranked(tx, repository):
+    if not recency.is_superseded(tx, repository):
         set_default_branch(tx, repository, fact.branch)
 
 
-def read(tx: Transaction, fact: facts.ProtectionRead) -> None:
+@handles(ProtectionRead, preload=_rows_needed)
+def read(tx: Transaction, fact: ProtectionRead) -> None:
     repository = tx.one(Repository, fact.repository_id)
     if fact.branch not in (None, repository.default_branch):
-        ask(tx, "protection", repository)
+        enqueue(tx, "protection", repository)
         return
     with _changing(tx, repository) as protection:
         rules_differ = protection.required_by != fact.required_by
@@ -59,18 +76,20 @@ def read(tx: Transaction, fact: facts.ProtectionRead) -> None:
     priority = tx.cause.priority if by_name else Priority.DAILY
     stale_before = tx.now if by_name else tx.now - DAY
     if fact.required_by and (rules_differ or protection.bypass_checked_at < stale_before):
-        ask(tx, "bypass", repository, priority)
+        enqueue(tx, "bypass", repository, priority)
     if protection.environments_checked_at < stale_before:
-        ask(tx, "environments", repository, priority)
+        enqueue(tx, "environments", repository, priority)
 
 
-def bypass_read(tx: Transaction, fact: facts.BypassRead) -> None:
+@handles(BypassRead)
+def bypass_read(tx: Transaction, fact: BypassRead) -> None:
     with _changing(tx, tx.one(Repository, fact.repository_id)) as protection:
         if protection.required_by == fact.required_by:
             protection.app_can_bypass, protection.bypass_checked_at = fact.app_can_bypass, tx.now
 
 
-def environments_read(tx: Transaction, fact: facts.EnvironmentsRead) -> None:
+@handles(EnvironmentsRead)
+def environments_read(tx: Transaction, fact: EnvironmentsRead) -> None:
     with _changing(tx, tx.one(Repository, fact.repository_id)) as protection:
         protection.open_environments = fact.open_environments
         protection.environments_checked_at = tx.now
@@ -81,9 +100,7 @@ def read_failed(tx: Transaction, repository: Repository, error: str) -> None:
         protection.last_error = error
 
 
-def _set_verdict(
-    protection: Protection, verdict: facts.Verdict, required_by: dict[int, float]
-) -> None:
+def _set_verdict(protection: Protection, verdict: Verdict, required_by: dict[int, float]) -> None:
     protection.pull_request, protection.reason = verdict.pull_request, verdict.reason
     protection.required_approvals = verdict.required_approvals
     if protection.required_by.keys() != required_by.keys():

@@ -2,99 +2,127 @@
 
 import msgspec
 
-from store import facts
 from store.apply import triggers
-from store.facts import PullDetails
-from store.feed import emit
-from store.order import Standing, doubt_left, is_outrun, read_disputes, read_lags, standing
+from store.apply.feed import emit
+from store.apply.handlers import Rows, handles
+from store.apply.pull_order import (
+    Ordering,
+    compare,
+    read_is_superseded,
+    read_lags,
+    read_ties,
+    tie_seconds_left,
+)
+from store.backoff import backoff
+from store.db.transaction import Transaction
+from store.facts.pulls import (
+    BranchPushed,
+    ChecksDone,
+    PullDelivered,
+    PullDetails,
+    PullRead,
+    PullUnlisted,
+    PullUnreadable,
+)
 from store.queries.pulls import next_check_due
 from store.queries.repositories import is_readable
-from store.tables import BaseBranch, HeadMove, Pull, Repository
-from store.transaction import Transaction
-from store.views import pull_view
+from store.queue.work import enqueue
+from store.tables.installations import Repository
+from store.tables.pulls import BaseBranch, HeadMove, Pull
+from store.tables.queue import Work
+from store.views.pulls import pull_view
 from store.vocabulary import EndReason, EventType, Priority
-from store.work import ask, backoff
 
 
-def delivered(tx: Transaction, fact: facts.PullDelivered) -> None:
+def _rows_needed(fact: PullDelivered | PullRead) -> Rows:
+    return (Pull, (fact.repository_id, fact.pull.number)), (Work, ("conflicts", fact.repository_id))
+
+
+@handles(PullDelivered, preload=_rows_needed)
+def delivered(tx: Transaction, fact: PullDelivered) -> None:
     repository = tx.one(Repository, fact.repository_id)
     news = fact.pull
     pull = tx.get(Pull, (repository.id, news.number))
     if pull is None:
         _change(tx, repository, _introduce(tx, repository, news, fact.moved_from), news, fact)
         return
-    verdict = standing(pull, news, fact.moved_from)
-    if verdict is Standing.NEWER:
+    verdict = compare(pull, news, fact.moved_from)
+    if verdict is Ordering.NEWER:
         _change(tx, repository, pull, news, fact)
-    elif verdict is Standing.NEXT_MOVE:
+    elif verdict is Ordering.NEXT_MOVE:
         # Only the move is known to come later; the check that it asks for settles the rest.
         only_moved = msgspec.structs.replace(
             news, state=pull.state, base_ref=pull.base_ref, draft=pull.draft
         )
         _change(tx, repository, pull, only_moved, fact)
-        pull.disputed_at = tx.now
-        _ask_for_check(tx, repository, pull)
+        pull.tied_at = tx.now
+        _enqueue_check(tx, repository, pull)
     else:
         if fact.moved_from:
             # History gains the move. The head stays where it is.
             _record_move(tx, pull, fact.moved_from, news, inferred=False)
-        if verdict is Standing.DISPUTED:
+        if verdict is Ordering.TIE:
             pull.revision = tx.next_serial()
-            pull.disputed_at = tx.now
-            _ask_for_check(tx, repository, pull)
+            pull.tied_at = tx.now
+            _enqueue_check(tx, repository, pull)
 
 
-def read(tx: Transaction, fact: facts.PullRead) -> None:
+@handles(PullRead, preload=_rows_needed)
+def read(tx: Transaction, fact: PullRead) -> None:
     repository = tx.one(Repository, fact.repository_id)
-    assert tx.cause.ticket is not None, "only a read of GitHub may open a trigger"
+    assert tx.cause.is_read, "only a read of GitHub may open a trigger"
     if not is_readable(tx, repository):
         return
     pull = tx.get(Pull, (repository.id, fact.pull.number))
     if pull is None:
         pull = _introduce(tx, repository, fact.pull)
-    elif is_outrun(pull, fact, tx.cause.ticket):
-        _ask_for_check(tx, repository, pull)
+    elif read_is_superseded(pull, fact, tx.cause.start_serial):
+        _enqueue_check(tx, repository, pull)
         return
     elif read_lags(pull, fact.pull, tx.now):
         _retry(tx, repository, pull, "GitHub's API is behind its webhooks")
         return
-    elif read_disputes(pull, fact.pull):
-        pull.disputed_at = tx.now
+    elif read_ties(pull, fact.pull):
+        pull.tied_at = tx.now
     _change(tx, repository, pull, fact.pull)
-    pull.base_sha, pull.base_revision = fact.base_sha, tx.cause.ticket
+    pull.base_sha, pull.base_revision = fact.base_sha, tx.cause.start_serial
     pull.checked_at, pull.check_due_at = tx.now, None
     pull.failures, pull.last_error = 0, None
-    pauses = [doubt_left(pull, tx.now)]
+    pauses = [tie_seconds_left(pull, tx.now)]
     if pull.state == "open":
         pull.belief, pull.mergeability = fact.judgement.belief, fact.judgement.mergeability
         triggers.follow(tx, repository, pull)
         pauses.append(fact.judgement.ask_again_in or 0)
     if any(pauses):
-        _ask_for_check(tx, repository, pull, min(filter(None, pauses)))
+        _enqueue_check(tx, repository, pull, min(filter(None, pauses)))
     tx.put(pull)
 
 
-def unreadable(tx: Transaction, fact: facts.PullUnreadable) -> None:
+@handles(PullUnreadable)
+def unreadable(tx: Transaction, fact: PullUnreadable) -> None:
     if pull := tx.get(Pull, (fact.repository_id, fact.number)):
         _retry(tx, tx.one(Repository, fact.repository_id), pull, fact.error)
 
 
-def unlisted(tx: Transaction, fact: facts.PullUnlisted) -> None:
+@handles(PullUnlisted)
+def unlisted(tx: Transaction, fact: PullUnlisted) -> None:
     repository = tx.one(Repository, fact.repository_id)
-    _ask_for_check(tx, repository, tx.one(Pull, (repository.id, fact.number)))
+    _enqueue_check(tx, repository, tx.one(Pull, (repository.id, fact.number)))
 
 
-def checks_done(tx: Transaction, fact: facts.ChecksDone) -> None:
+@handles(ChecksDone)
+def checks_done(tx: Transaction, fact: ChecksDone) -> None:
     if due_at := next_check_due(tx, fact.repository_id):
-        ask(tx, "conflicts", tx.one(Repository, fact.repository_id), delay=due_at - tx.now)
+        enqueue(tx, "conflicts", tx.one(Repository, fact.repository_id), delay=due_at - tx.now)
 
 
-def branch_pushed(tx: Transaction, fact: facts.BranchPushed) -> None:
+@handles(BranchPushed)
+def branch_pushed(tx: Transaction, fact: BranchPushed) -> None:
     # One row for the branch, however many pull requests target it.
     if branch := tx.get(BaseBranch, (fact.repository_id, fact.branch)):
         branch.pushed_sha, branch.revision = fact.sha, tx.next_serial()
         tx.put(branch)
-        ask(tx, "conflicts", tx.one(Repository, fact.repository_id), Priority.CONFLICTS)
+        enqueue(tx, "conflicts", tx.one(Repository, fact.repository_id), Priority.CONFLICTS)
 
 
 def _introduce(
@@ -105,8 +133,8 @@ def _introduce(
     _watch_base(tx, pull)
     event: EventType = "pull_request.opened" if pull.state == "open" else "pull_request.closed"
     emit(tx, event, repository, pull_view(pull, repository.name))
-    if pull.state == "open" and tx.cause.ticket is None:
-        _ask_for_check(tx, repository, pull)
+    if pull.state == "open" and tx.cause.is_webhook:
+        _enqueue_check(tx, repository, pull)
     return pull
 
 
@@ -115,7 +143,7 @@ def _change(
     repository: Repository,
     pull: Pull,
     news: PullDetails,
-    delivery: facts.PullDelivered | None = None,
+    delivery: PullDelivered | None = None,
 ) -> None:
     announced_from = delivery.moved_from if delivery else None
     changes: list[tuple[EventType, tuple[object, object]]] = []
@@ -155,9 +183,9 @@ def _change(
     if trigger_id and ending:
         triggers.end(tx, repository, trigger_id, ending)
     elif trigger_id:
-        triggers.mirror(tx, pull, trigger_id)
+        triggers.refresh(tx, pull, trigger_id)
     if delivery and pull.state == "open" and (ending or reopened):
-        _ask_for_check(tx, repository, pull)
+        _enqueue_check(tx, repository, pull)
 
 
 def _record_move(
@@ -185,12 +213,12 @@ def _watch_base(tx: Transaction, pull: Pull) -> None:
 
 
 def _retry(tx: Transaction, repository: Repository, pull: Pull, error: str) -> None:
-    _ask_for_check(tx, repository, pull, backoff(pull.failures, longest=900))
+    _enqueue_check(tx, repository, pull, backoff(pull.failures, longest=900))
     pull.failures, pull.last_error = pull.failures + 1, error
 
 
-def _ask_for_check(tx: Transaction, repository: Repository, pull: Pull, delay: float = 0) -> None:
+def _enqueue_check(tx: Transaction, repository: Repository, pull: Pull, delay: float = 0) -> None:
     pull.check_due_at = tx.now + delay
     tx.put(pull)
     priority = Priority.SWEEP if tx.cause.priority == Priority.SWEEP else Priority.CONFLICTS
-    ask(tx, "conflicts", repository, priority, delay=delay)
+    enqueue(tx, "conflicts", repository, priority, delay=delay)

@@ -2,28 +2,35 @@
 
 import sqlalchemy as sa
 
-from store import facts, runs
 from store.apply import protection
+from store.apply.handlers import handles
+from store.db.records import table
+from store.db.transaction import Transaction
+from store.facts.reads import DeliveriesLost, LogFollowed, LogHeldUp, LookAgain, ReadFailed
 from store.queries.pulls import due_for_check
-from store.records import table
-from store.tables import ONLY_ROW, Installation, Pull, Repository, Watermark
-from store.transaction import Transaction
-from store.work import INSTALLATION_KINDS, ask
+from store.queue import runs
+from store.queue.work import INSTALLATION_KINDS, enqueue
+from store.tables import ONLY_ROW
+from store.tables.installations import Installation, Repository
+from store.tables.pulls import Pull
+from store.tables.queue import Watermark
 
 _pulls = table(Pull)
 
 
-def look_again(tx: Transaction, fact: facts.LookAgain) -> None:
+@handles(LookAgain)
+def look_again(tx: Transaction, fact: LookAgain) -> None:
     subject: Installation | Repository | None
     if fact.kind in INSTALLATION_KINDS:
         subject = tx.get(Installation, fact.subject)
     else:
         subject = tx.get(Repository, fact.subject)
     if subject:
-        ask(tx, fact.kind, subject)
+        enqueue(tx, fact.kind, subject)
 
 
-def failed(tx: Transaction, fact: facts.ReadFailed) -> None:
+@handles(ReadFailed)
+def failed(tx: Transaction, fact: ReadFailed) -> None:
     """The last good value stays; only the error is new."""
     if fact.kind in INSTALLATION_KINDS:
         installation = tx.one(Installation, fact.subject)
@@ -40,7 +47,8 @@ def failed(tx: Transaction, fact: facts.ReadFailed) -> None:
             tx.put(pull)
 
 
-def log_followed(tx: Transaction, fact: facts.LogFollowed) -> None:
+@handles(LogFollowed)
+def log_followed(tx: Transaction, fact: LogFollowed) -> None:
     watermark = _watermark(tx)
     if fact.caught_up or fact.delivered_at > watermark.delivered_at:
         watermark.passes_held_up = 0
@@ -50,13 +58,15 @@ def log_followed(tx: Transaction, fact: facts.LogFollowed) -> None:
     tx.put(watermark)
 
 
-def log_held_up(tx: Transaction, _: facts.LogHeldUp) -> None:
+@handles(LogHeldUp)
+def log_held_up(tx: Transaction, _: LogHeldUp) -> None:
     if watermark := tx.get(Watermark, ONLY_ROW):
         watermark.passes_held_up += 1
         tx.put(watermark)
 
 
-def deliveries_lost(tx: Transaction, _: facts.DeliveriesLost) -> None:
+@handles(DeliveriesLost)
+def deliveries_lost(tx: Transaction, _: DeliveriesLost) -> None:
     watermark = _watermark(tx)
     watermark.gap_found_at = tx.now
     tx.put(watermark)

@@ -2,70 +2,85 @@
 
 from collections.abc import Sequence
 
-from store import facts, links
-from store.apply import protection, triggers, unordered
-from store.facts import RepositoryDetails
-from store.feed import emit
-from store.tables import Installation, Repository
-from store.transaction import Transaction
-from store.views import repository_view
+from store.apply import protection, recency, triggers
+from store.apply.feed import emit
+from store.apply.handlers import Rows, handles
+from store.db.transaction import Transaction
+from store.facts.repositories import (
+    RepositoryDetails,
+    RepositoryEdited,
+    RepositoryHeld,
+    RepositoryMentioned,
+    RepositoryRemoved,
+)
+from store.queue.work import enqueue
+from store.tables.installations import Installation, Repository
+from store.tenants import links
+from store.views.installations import repository_view
 from store.vocabulary import Priority
-from store.work import ask
 
 
-def mentioned(tx: Transaction, fact: facts.RepositoryMentioned) -> None:
+def _rows_needed(fact: RepositoryMentioned | RepositoryHeld) -> Rows:
+    return (Repository, fact.repository.id), (Installation, fact.repository.installation_id or 0)
+
+
+@handles(RepositoryMentioned, preload=_rows_needed)
+def mentioned(tx: Transaction, fact: RepositoryMentioned) -> None:
     details = fact.repository
     repository = tx.get(Repository, details.id)
     if repository is None:
-        unordered.confirm(tx, _introduce(tx, details))
+        recency.reread(tx, _introduce(tx, details))
     elif repository.installation_id is None and details.installation_id and not repository.removed:
-        held(tx, facts.RepositoryHeld(details))
-        unordered.confirm(tx, repository)
+        held(tx, RepositoryHeld(details))
+        recency.reread(tx, repository)
     elif _differs(repository, details):
         if repository.default_branch is None:
             protection.set_default_branch(tx, repository, details.default_branch)
-        unordered.confirm(tx, repository)
+        recency.reread(tx, repository)
 
 
-def edited(tx: Transaction, fact: facts.RepositoryEdited) -> None:
+@handles(RepositoryEdited)
+def edited(tx: Transaction, fact: RepositoryEdited) -> None:
     details = fact.repository
-    mentioned(tx, facts.RepositoryMentioned(details))
+    mentioned(tx, RepositoryMentioned(details))
     repository = tx.one(Repository, details.id)
     # Under another owner, it is news from before a transfer, or from after one yet to arrive.
-    if repository.owner_id == details.owner_id and not unordered.is_outranked(tx, repository):
+    if repository.owner_id == details.owner_id and not recency.is_superseded(tx, repository):
         rename(tx, repository, details.name)
         protection.set_default_branch(tx, repository, details.default_branch)
 
 
-def held(tx: Transaction, fact: facts.RepositoryHeld) -> None:
+@handles(RepositoryHeld, preload=_rows_needed)
+def held(tx: Transaction, fact: RepositoryHeld) -> None:
     details = fact.repository
     repository = tx.get(Repository, details.id)
     if repository is None:
         _introduce(tx, details)
     elif not _differs(repository, details) or _is_uninstalled(tx, details):
         return
-    elif unordered.is_outranked(tx, repository):
-        unordered.confirm(tx, repository)
+    elif recency.is_superseded(tx, repository):
+        recency.reread(tx, repository)
     elif repository.removed or _changes_hands(repository, details):
         is_taken_away = repository.installation_id is not None and not repository.removed
         _hand_over(tx, repository, details)
-        if is_taken_away and tx.cause.ticket is None:
+        if is_taken_away and tx.cause.is_webhook:
             # If this is old news, the sender may be suspended by now, and no listing would tell.
-            unordered.confirm(tx, repository)
+            recency.reread(tx, repository)
     else:
         rename(tx, repository, details.name)
         protection.set_default_branch(tx, repository, details.default_branch)
 
 
-def removed(tx: Transaction, fact: facts.RepositoryRemoved) -> None:
+@handles(RepositoryRemoved)
+def removed(tx: Transaction, fact: RepositoryRemoved) -> None:
     repository = tx.get(Repository, fact.repository_id)
     if repository is None or repository.removed:
         return
     holder = repository.installation_id
     if holder and fact.installation_id not in (None, holder):
         return
-    if unordered.is_outranked(tx, repository):
-        unordered.confirm(tx, repository)
+    if recency.is_superseded(tx, repository):
+        recency.reread(tx, repository)
     else:
         remove(tx, [repository])
 
@@ -74,7 +89,7 @@ def remove(tx: Transaction, gone: Sequence[Repository]) -> None:
     triggers.lose_access(tx, gone)
     for repository in gone:
         repository.removed = True
-        unordered.save(tx, repository)
+        recency.save(tx, repository)
         emit(tx, "repository.removed", repository, repository_view(repository))
 
 
@@ -82,7 +97,7 @@ def rename(tx: Transaction, repository: Repository, name: str) -> None:
     if (before := repository.name) == name:
         return
     repository.name, repository.name_key = name, name.lower()
-    unordered.save(tx, repository)
+    recency.save(tx, repository)
     if not repository.removed:
         links.bind_repository(tx, repository)
     emit(tx, "repository.renamed", repository, repository_view(repository), (before, name))
@@ -99,7 +114,7 @@ def _introduce(tx: Transaction, details: RepositoryDetails) -> Repository:
         default_branch=details.default_branch,
         removed=_is_uninstalled(tx, details),
     )
-    unordered.save(tx, repository)
+    recency.save(tx, repository)
     if not repository.removed:
         _welcome(tx, repository)
     return repository
@@ -113,7 +128,7 @@ def _hand_over(tx: Transaction, repository: Repository, details: RepositoryDetai
     repository.installation_id = details.installation_id or repository.installation_id
     rename(tx, repository, details.name)
     repository.removed = False
-    unordered.save(tx, repository)
+    recency.save(tx, repository)
     _welcome(tx, repository)
     protection.set_default_branch(tx, repository, details.default_branch)
 
@@ -126,11 +141,11 @@ def _welcome(tx: Transaction, repository: Repository) -> None:
         )
         tx.put(placeholder)
         links.bind_account(tx, owner, repository.owner_id)
-        unordered.confirm(tx, placeholder)
+        recency.reread(tx, placeholder)
     links.bind_repository(tx, repository)
     emit(tx, "repository.added", repository, repository_view(repository))
-    ask(tx, "protection", repository, Priority.SWEEP)
-    ask(tx, "pulls", repository, Priority.SWEEP)
+    enqueue(tx, "protection", repository, Priority.SWEEP)
+    enqueue(tx, "pulls", repository, Priority.SWEEP)
 
 
 def _differs(repository: Repository, details: RepositoryDetails) -> bool:

@@ -2,27 +2,34 @@
 
 import sqlalchemy as sa
 
-from store import facts
-from store.feed import emit
-from store.order import API_LAG_SECONDS
-from store.records import table
-from store.sql import param
-from store.tables import Installation, Repository, Ruleset, RulesetUse
-from store.transaction import Transaction
-from store.views import ruleset_view
+from store.apply.feed import emit
+from store.apply.handlers import Rows, handles
+from store.apply.pull_order import API_LAG_SECONDS
+from store.db.records import table
+from store.db.sql import param
+from store.db.transaction import Transaction
+from store.facts.protection import RulesetSeen, RulesetUnlisted
+from store.queue.work import enqueue
+from store.tables.installations import Installation, Repository
+from store.tables.protection import Ruleset, RulesetUse
+from store.views.protection import ruleset_view
 from store.vocabulary import DEFAULT_FACTORY, EventType
-from store.work import ask
 
 _uses = table(RulesetUse)
 _ANY_USE = sa.select(_uses).where(_uses.c.ruleset_id == param("ruleset")).limit(1)
 
 
-def seen(tx: Transaction, fact: facts.RulesetSeen) -> None:
+def _rows_needed(fact: RulesetSeen) -> Rows:
+    return (Ruleset, fact.id), (RulesetUse, (fact.repository_id or 0, fact.id))
+
+
+@handles(RulesetSeen, preload=_rows_needed)
+def seen(tx: Transaction, fact: RulesetSeen) -> None:
     stored = tx.get(Ruleset, fact.id)
-    if tx.cause.ticket is not None and stored and _read_lags(stored, fact, tx.now):
-        ask(tx, "protection", tx.one(Repository, fact.repository_id), delay=API_LAG_SECONDS / 5)
+    if tx.cause.is_read and stored and _read_lags(stored, fact, tx.now):
+        enqueue(tx, "protection", tx.one(Repository, fact.repository_id), delay=API_LAG_SECONDS / 5)
         return
-    if event := _change(stored, fact, is_read=tx.cause.ticket is not None):
+    if event := _change(stored, fact, is_read=tx.cause.is_read):
         stored = Ruleset(
             id=fact.id,
             name=fact.name,
@@ -39,7 +46,8 @@ def seen(tx: Transaction, fact: facts.RulesetSeen) -> None:
         tx.put(RulesetUse(repository_id=fact.repository_id, ruleset_id=fact.id))
 
 
-def unlisted(tx: Transaction, fact: facts.RulesetUnlisted) -> None:
+@handles(RulesetUnlisted)
+def unlisted(tx: Transaction, fact: RulesetUnlisted) -> None:
     tx.delete(RulesetUse(repository_id=fact.repository_id, ruleset_id=fact.ruleset_id))
     ruleset = tx.one(Ruleset, fact.ruleset_id)
     # An organization's ruleset can only be seen through the repositories that it reaches.
@@ -49,19 +57,19 @@ def unlisted(tx: Transaction, fact: facts.RulesetUnlisted) -> None:
         _save(tx, "ruleset.deleted", ruleset, repository.installation_id)
 
 
-def _read_lags(stored: Ruleset, read: facts.RulesetSeen, now: float) -> bool:
+def _read_lags(stored: Ruleset, read: RulesetSeen, now: float) -> bool:
     ahead = _seconds_ahead(stored, read)
     if now > stored.changed_at + API_LAG_SECONDS or ahead > 0:
         return False
     return stored.deleted or ahead < 0 or _differs(stored, read)
 
 
-def _seconds_ahead(stored: Ruleset, news: facts.RulesetSeen) -> float:
+def _seconds_ahead(stored: Ruleset, news: RulesetSeen) -> float:
     """0 also where either side came without its time."""
     return news.updated_at - stored.updated_at if news.updated_at and stored.updated_at else 0
 
 
-def _change(stored: Ruleset | None, news: facts.RulesetSeen, *, is_read: bool) -> EventType | None:
+def _change(stored: Ruleset | None, news: RulesetSeen, *, is_read: bool) -> EventType | None:
     if news.deleted:
         return None if stored and stored.deleted else "ruleset.deleted"
     if stored is None:
@@ -76,7 +84,7 @@ def _change(stored: Ruleset | None, news: facts.RulesetSeen, *, is_read: bool) -
     return "ruleset.edited" if is_another_edit or is_correction else None
 
 
-def _differs(stored: Ruleset, news: facts.RulesetSeen) -> bool:
+def _differs(stored: Ruleset, news: RulesetSeen) -> bool:
     return (stored.name, stored.enforcement) != (news.name, news.enforcement)
 
 

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from store.feed import emit
-from store.records import table
-from store.sql import among
-from store.tables import Pull, Repository, Trigger
-from store.transaction import Transaction
-from store.views import trigger_view
+from store.apply.feed import emit
+from store.db.records import table
+from store.db.sql import among
+from store.db.transaction import Transaction
+from store.tables.installations import Repository
+from store.tables.pulls import Pull, Trigger
+from store.views.pulls import trigger_view
 from store.vocabulary import EndReason
 
 _pulls, _triggers = table(Pull), table(Trigger)
@@ -23,12 +24,12 @@ def follow(tx: Transaction, repository: Repository, pull: Pull) -> None:
         end(tx, repository, pull.trigger_id, "resolved")
         pull.trigger_id = None
     elif pull.trigger_id:
-        mirror(tx, pull, pull.trigger_id)
+        refresh(tx, pull, pull.trigger_id)
     elif pull.mergeability == "conflicting":
         pull.trigger_id = _open(tx, repository, pull)
 
 
-def mirror(tx: Transaction, pull: Pull, trigger_id: str) -> None:
+def refresh(tx: Transaction, pull: Pull, trigger_id: str) -> None:
     """Copy what may change without ending a trigger."""
     trigger = tx.one(Trigger, trigger_id)
     trigger.head_ref, trigger.draft, trigger.base_sha = pull.head_ref, pull.draft, pull.base_sha

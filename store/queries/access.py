@@ -10,13 +10,14 @@ import msgspec
 import sqlalchemy as sa
 from msgspec import Struct
 
-from store import scope
-from store.links import IS_UNBOUND
+from store.db.reader import Reader
+from store.db.records import LAYOUTS, Row, table
+from store.db.sql import Statement, among, as_list, param
 from store.queries import repositories
-from store.records import LAYOUTS, Row, table
-from store.sql import Statement, among, as_list, param
-from store.tables import Installation, Link, Protection, Repository
-from store.transaction import Reader
+from store.tables.installations import Installation, Repository
+from store.tables.protection import Protection
+from store.tables.tenants import Link
+from store.tenants.scope import IS_UNBOUND, Scope, scope_of
 from store.vocabulary import AccessStatus, Permissions
 
 _installations, _links = table(Installation), table(Link)
@@ -61,7 +62,7 @@ Position = tuple[str, int]
 START: Position = ("", 0)
 
 
-class Standing(Struct):
+class AccessState(Struct):
     name: str
     # None for a link to a repository that no installation has shown yet.
     repository: Repository | None = None
@@ -73,12 +74,12 @@ class Standing(Struct):
         return self.name.lower(), self.repository.id if self.repository else 0
 
 
-def one(db: Reader, factory: str, name: str) -> Standing:
+def one(db: Reader, factory: str, name: str) -> AccessState:
     given = {"factory": factory, "name": name.lower()}
-    for row in db.rows(_by_name(scope.sees_all(factory)), **given):
-        return _standing(row)
+    for row in db.rows(_by_name(scope_of(factory)), **given):
+        return _state(row)
     for linked_as in db.column(_UNBOUND_NAMED, **given):
-        return Standing(linked_as)
+        return AccessState(linked_as)
     raise repositories.unknown(name)
 
 
@@ -89,36 +90,38 @@ def page(
     limit: int = 2**31 - 1,
     status: AccessStatus | None = None,
     is_enough: Callable[[Permissions], bool] = bool,
-) -> list[Standing]:
+) -> list[AccessState]:
     """In order of name. To filter by `status`, say which granted permissions are enough."""
     given = {"factory": factory, "name": after[0], "id": after[1], "limit": limit}
     enough = [g for g in db.column(_GRANTS) if is_enough(msgspec.json.decode(g))] if status else []
-    statement = _page(scope.sees_all(factory), status is not None)
-    known = map(_standing, db.rows(statement, **given, status=status, enough=as_list(enough)))
-    unbound = map(Standing, db.column(_UNBOUND_PAGE, **given) if status in (None, "fail") else [])
+    statement = _page(scope_of(factory), status is not None)
+    known = map(_state, db.rows(statement, **given, status=status, enough=as_list(enough)))
+    unbound = map(
+        AccessState, db.column(_UNBOUND_PAGE, **given) if status in (None, "fail") else []
+    )
     return list(islice(merge(known, unbound, key=lambda each: each.position), limit))
 
 
-def _standing(row: Row) -> Standing:
+def _state(row: Row) -> AccessState:
     repository = LAYOUTS[Repository].from_row(row[:_INSTALLATION_AT])
-    standing = Standing(repository.name, repository)
+    state = AccessState(repository.name, repository)
     if row[_INSTALLATION_AT] is not None:
-        standing.installation = LAYOUTS[Installation].from_row(row[_INSTALLATION_AT:_PROTECTION_AT])
+        state.installation = LAYOUTS[Installation].from_row(row[_INSTALLATION_AT:_PROTECTION_AT])
     if row[_PROTECTION_AT] is not None:
-        standing.protection = LAYOUTS[Protection].from_row(row[_PROTECTION_AT:])
-    return standing
+        state.protection = LAYOUTS[Protection].from_row(row[_PROTECTION_AT:])
+    return state
 
 
 @cache
-def _by_name(everything: bool) -> Statement:
-    return _JOINED.where(repositories.IS_NAMED, scope.one_repository(everything))
+def _by_name(scope: Scope) -> Statement:
+    return _JOINED.where(repositories.IS_NAMED, scope.one_repository)
 
 
 @cache
-def _page(everything: bool, by_status: bool) -> Statement:
+def _page(scope: Scope, by_status: bool) -> Statement:
     order = _repositories.c.name_key, _repositories.c.id
     statement: sa.Select[Any] = _JOINED.where(
-        scope.listed_repositories(everything),
+        scope.listed_repositories,
         sa.tuple_(*order) > sa.tuple_(param("name"), param("id")),
     )
     if by_status:

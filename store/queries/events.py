@@ -7,11 +7,9 @@ from typing import get_args
 import sqlalchemy as sa
 from msgspec import Struct
 
-from store import scope
-from store.errors import CursorExpired, NotFound
-from store.queries import repositories
-from store.records import table
-from store.sql import (
+from store.db.reader import Reader
+from store.db.records import table
+from store.db.sql import (
     Condition,
     Select,
     Statement,
@@ -21,8 +19,12 @@ from store.sql import (
     unindexed_on_postgres,
     using_index,
 )
-from store.tables import ONLY_ROW, Event, Ledger, Link
-from store.transaction import Reader
+from store.errors import CursorExpired, NotFound
+from store.queries import repositories
+from store.tables import ONLY_ROW
+from store.tables.feed import Event, Ledger
+from store.tables.tenants import Link
+from store.tenants.scope import EVERYTHING, LINKED, Scope, scope_of
 from store.vocabulary import EventType
 
 STRAIGHT_THROUGH = 2000
@@ -123,11 +125,11 @@ def _find(
     newest: bool = False,
 ) -> list[Event]:
     """Reading straight through is quickest, unless the events wanted are few and far between."""
-    everything, by_repository = scope.sees_all(factory), repository_id is not None
+    scope, by_repository = scope_of(factory), repository_id is not None
     given = {"factory": factory, "repository": repository_id, "limit": limit}
-    reach = last if everything and not by_repository and not types else STRAIGHT_THROUGH
+    reach = last if scope is EVERYTHING and not by_repository and not types else STRAIGHT_THROUGH
     start = max(after, last - reach) if newest else after
-    straight = _straight(everything, by_repository, bool(types), newest)
+    straight = _straight(scope, by_repository, bool(types), newest)
     events = db.records(
         Event, straight, **given, types=as_list(types), after=start, through=start + reach
     )
@@ -137,24 +139,26 @@ def _find(
     wanted = [kind for kind in present if kind in types or not types]
     if not wanted:
         return []
-    by_index = _by_index(everything, by_repository, newest)
+    by_index = _by_index(scope, by_repository, newest)
     return db.records(Event, by_index, **given, types=as_list(wanted), after=after)
 
 
 @cache
-def _straight(everything: bool, by_repository: bool, by_type: bool, newest: bool) -> Statement:
+def _straight(scope: Scope, by_repository: bool, by_type: bool, newest: bool) -> Statement:
     statement = sa.select(_events).with_hint(_events, "NOT INDEXED", "sqlite").where(_in_range)
     if by_type:
         statement = statement.where(_of_types)
     if by_repository:
         statement = statement.where(_in_repository)
-    return _first(statement if everything else statement.where(_is_visible()), _events.c.id, newest)
+    return _first(
+        statement if scope is EVERYTHING else statement.where(_is_visible()), _events.c.id, newest
+    )
 
 
 @cache
-def _by_index(everything: bool, by_repository: bool, newest: bool) -> Statement:
+def _by_index(scope: Scope, by_repository: bool, newest: bool) -> Statement:
     """Each index holds a run in feed order for every type and owner, and only its start is read."""
-    ways = [("events_by_type", sa.and_(sa.true()))] if everything else scope.events()
+    ways = [("events_by_type", sa.and_(sa.true()))] if scope is EVERYTHING else LINKED.events
     if by_repository:
         ways = [("events_by_repository", _in_repository & sa.or_(*(way for _, way in ways)))]
     ids = sa.select(_events.c.id).where(_events.c.id > param("after"), _of_types)
@@ -169,4 +173,4 @@ def _first(statement: Select, order: sa.ColumnElement[int], newest: bool) -> Sel
 
 
 def _is_visible() -> Condition:
-    return sa.or_(*(condition for _, condition in scope.events()))
+    return sa.or_(*(condition for _, condition in LINKED.events))

@@ -1,32 +1,23 @@
 """How the service itself is doing: jobs, runs, the queue and the deliveries."""
 
-import time
-
 import sqlalchemy as sa
 from msgspec import Struct
 
-from store import scope
+from store.db.reader import Reader
+from store.db.records import table
+from store.db.sql import param
 from store.errors import NotFound
-from store.links import IS_UNBOUND
-from store.records import table
-from store.sql import param
-from store.tables import (
-    ONLY_ROW,
-    Delivery,
-    Job,
-    Link,
-    Pull,
-    Quota,
-    Repository,
-    Run,
-    Trigger,
-    Watermark,
-    Work,
-)
-from store.transaction import Reader
+from store.tables import ONLY_ROW
+from store.tables.deliveries import Delivery
+from store.tables.installations import Repository
+from store.tables.pulls import Pull, Trigger
+from store.tables.queue import Run, SweepState, Watermark, Work
+from store.tables.quotas import Quota
+from store.tables.tenants import Link
+from store.tenants.scope import IS_UNBOUND, scope_of
 from store.vocabulary import HOUR, JOB_NAMES, JobName, WorkKind
 
-_deliveries, _jobs, _quotas = table(Delivery), table(Job), table(Quota)
+_deliveries, _jobs, _quotas = table(Delivery), table(SweepState), table(Quota)
 _runs, _triggers, _work = table(Run), table(Trigger), table(Work)
 _links, _pulls, _repositories = table(Link), table(Pull), table(Repository)
 
@@ -38,7 +29,7 @@ _DELIVERIES_BETWEEN = sa.select(sa.func.count()).where(
 
 
 class Progress(Struct):
-    jobs: dict[JobName, Job]
+    jobs: dict[JobName, SweepState]
     failing_work: int
     watermark: Watermark | None
 
@@ -57,21 +48,21 @@ class Totals(Struct):
 
 
 def progress(db: Reader) -> Progress:
-    stored = {job.name: job for job in db.records(Job, _JOBS)}
-    jobs = {name: stored.get(name) or Job(name=name) for name in JOB_NAMES}
+    stored = {job.name: job for job in db.records(SweepState, _JOBS)}
+    jobs = {name: stored.get(name) or SweepState(name=name) for name in JOB_NAMES}
     return Progress(jobs, db.column(_FAILING_WORK)[0], db.get(Watermark, ONLY_ROW))
 
 
 def queue_depths(db: Reader) -> list[QueueDepth]:
     count = sa.func.count
-    due, failing = count().filter(_work.c.due_at <= time.time()), count(_work.c.last_error)
+    due, failing = count().filter(_work.c.due_at <= db.now), count(_work.c.last_error)
     statement = sa.select(_work.c.kind, count(), due, failing).group_by(_work.c.kind)
     return [QueueDepth(*row) for row in db.rows(statement.order_by(_work.c.kind))]
 
 
 def has_work_within(db: Reader, seconds: float) -> bool:
     """Whether any work is in hand or soon due. Retries of failed reads do not count."""
-    is_near = _work.c.lease.is_not(None) | (_work.c.due_at <= time.time() + seconds)
+    is_near = _work.c.lease.is_not(None) | (_work.c.due_at <= db.now + seconds)
     return bool(db.rows(sa.select(_work.c.kind).where(is_near, _work.c.failures == 0).limit(1)))
 
 
@@ -93,7 +84,7 @@ def count_live_triggers(db: Reader, factory: str) -> int:
     statement = (
         sa.select(sa.func.count())
         .join_from(_triggers, _repositories, _repositories.c.id == _triggers.c.repository_id)
-        .where(_triggers.c.ended_at.is_(None), scope.repositories(scope.sees_all(factory)))
+        .where(_triggers.c.ended_at.is_(None), scope_of(factory).repositories)
     )
     return int(db.column(statement, factory=factory)[0])
 
@@ -121,13 +112,13 @@ def uncovered_links(db: Reader) -> list[str]:
 
 def deliveries_by_hour(db: Reader, hours: int = 24) -> dict[float, int]:
     """From the start of each hour, oldest first, to the number received in it."""
-    this_hour = time.time() // HOUR * HOUR
+    this_hour = db.now // HOUR * HOUR
     starts = (this_hour - ago * HOUR for ago in reversed(range(hours)))
     return {at: db.column(_DELIVERIES_BETWEEN, start=at, end=at + HOUR)[0] for at in starts}
 
 
 def find_run(db: Reader, factory: str, run_id: str) -> Run:
-    statement = sa.select(_runs).where(scope.runs(scope.sees_all(factory)))
+    statement = sa.select(_runs).where(scope_of(factory).runs)
     run = db.first(Run, statement.where(_runs.c.id == run_id.lower()), factory=factory)
     if run is None:
         raise NotFound(f"no reconcile run has the id {run_id}")
@@ -136,7 +127,7 @@ def find_run(db: Reader, factory: str, run_id: str) -> Run:
 
 def runs(db: Reader, factory: str, before: int | None, limit: int) -> list[Run]:
     """Newest first."""
-    statement = sa.select(_runs).where(scope.runs(scope.sees_all(factory)))
+    statement = sa.select(_runs).where(scope_of(factory).runs)
     if before is not None:
         statement = statement.where(_runs.c.serial < before)
     return db.records(Run, statement.order_by(_runs.c.serial.desc()).limit(limit), factory=factory)

@@ -4,15 +4,16 @@ from functools import cache
 
 import sqlalchemy as sa
 
-from store import scope
+from store.db.reader import Reader
+from store.db.records import LAYOUTS, table
+from store.db.sql import Statement, among, as_list, param, using_index
 from store.errors import NotFound
-from store.move_history import history
 from store.queries import repositories
-from store.records import LAYOUTS, table
-from store.sql import Statement, among, as_list, param, using_index
-from store.tables import CLOSED_AND_DUE, BaseBranch, HeadMove, Pull, Repository
-from store.transaction import Reader
-from store.views import PullView, pull_view
+from store.queries.move_history import history
+from store.tables.installations import Repository
+from store.tables.pulls import CLOSED_AND_DUE, BaseBranch, HeadMove, Pull
+from store.tenants.scope import Scope, scope_of
+from store.views.pulls import PullView, pull_view
 
 _branches, _moves = table(BaseBranch), table(HeadMove)
 _pulls, _repositories = table(Pull), table(Repository)
@@ -47,7 +48,7 @@ _MOVES = sa.select(_chain).order_by(_chain.c.id)
 
 def find(db: Reader, factory: str, name: str, number: int) -> tuple[Pull, str]:
     """The pull request, and its repository's name as GitHub spells it."""
-    statement = _by_number(scope.sees_all(factory))
+    statement = _by_number(scope_of(factory))
     for spelling, *row in db.rows(statement, factory=factory, name=name.lower(), number=number):
         return LAYOUTS[Pull].from_row(row), spelling
     raise NotFound(f"no pull request {name}#{number} is known")
@@ -82,10 +83,10 @@ def base_branches(db: Reader, repository_ids: list[int]) -> dict[tuple[int, str]
 
 
 @cache
-def _by_number(everything: bool) -> Statement:
+def _by_number(scope: Scope) -> Statement:
     return (
         sa.select(_repositories.c.name, _pulls)
         .join(_pulls, _pulls.c.repository_id == _repositories.c.id)
-        .where(repositories.IS_NAMED, scope.one_repository(everything))
+        .where(repositories.IS_NAMED, scope.one_repository)
         .where(_pulls.c.number == param("number"))
     )

@@ -5,12 +5,13 @@ from functools import cache
 
 import sqlalchemy as sa
 
-from store import scope
+from store.db.reader import Reader
+from store.db.records import table
+from store.db.sql import Condition, Statement, among, param
 from store.errors import NotFound
-from store.records import table
-from store.sql import Condition, Statement, among, param
-from store.tables import App, Installation, Protection, Repository, RulesetUse
-from store.transaction import Reader
+from store.tables.installations import App, Installation, Repository
+from store.tables.protection import Protection, RulesetUse
+from store.tenants.scope import EVERYTHING, Scope, scope_of
 
 BATCH = 500
 
@@ -39,11 +40,11 @@ def app(db: Reader) -> App | None:
 
 
 def named(db: Reader, name: str) -> Repository | None:
-    return db.first(Repository, _by_name(True), name=name.lower())
+    return db.first(Repository, _by_name(EVERYTHING), name=name.lower())
 
 
 def find(db: Reader, factory: str, name: str) -> Repository:
-    statement = _by_name(scope.sees_all(factory))
+    statement = _by_name(scope_of(factory))
     repository = db.first(Repository, statement, factory=factory, name=name.lower())
     if repository is None:
         raise unknown(name)
@@ -65,7 +66,7 @@ def ids_held_by(db: Reader, installation_id: int) -> set[int]:
 def covered(db: Reader, factory: str, installation_id: int | None) -> Iterator[list[Repository]]:
     """In batches."""
     statement = sa.select(_repositories.c.id).where(
-        scope.repositories(scope.sees_all(factory)), sa.not_(_repositories.c.removed)
+        scope_of(factory).repositories, sa.not_(_repositories.c.removed)
     )
     if installation_id is not None:
         statement = statement.where(_repositories.c.installation_id == installation_id)
@@ -85,7 +86,7 @@ def installations(
 ) -> list[Installation]:
     statement = (
         sa.select(_installations)
-        .where(scope.installations(scope.sees_all(factory)), _installations.c.id > after)
+        .where(scope_of(factory).installations, _installations.c.id > after)
         .order_by(_installations.c.id)
         .limit(limit)
     )
@@ -112,5 +113,5 @@ def ruleset_ids(db: Reader, ids: list[int]) -> dict[int, set[int]]:
 
 
 @cache
-def _by_name(everything: bool) -> Statement:
-    return sa.select(_repositories).where(IS_NAMED, scope.one_repository(everything))
+def _by_name(scope: Scope) -> Statement:
+    return sa.select(_repositories).where(IS_NAMED, scope.one_repository)

@@ -5,24 +5,19 @@ from functools import cache
 import sqlalchemy as sa
 from msgspec import Struct
 
-from store import factories, scope
+from store.db.reader import Reader
+from store.db.records import LAYOUTS, Row, table
+from store.db.sql import Statement, param, using_index
 from store.errors import NotFound
-from store.leases import quotas_of
-from store.queries import repositories
-from store.records import LAYOUTS, Row, table
-from store.sql import Statement, param, using_index
-from store.tables import (
-    ONLY_ROW,
-    BaseBranch,
-    Installation,
-    Ledger,
-    Pull,
-    Quota,
-    Repository,
-    Trigger,
-)
-from store.transaction import Reader
-from store.views import TriggerView, trigger_view
+from store.queries import factories, repositories
+from store.queries.quotas import quotas_of
+from store.tables import ONLY_ROW
+from store.tables.feed import Ledger
+from store.tables.installations import Installation, Repository
+from store.tables.pulls import BaseBranch, Pull, Trigger
+from store.tables.quotas import Quota
+from store.tenants.scope import EVERYTHING, Scope, scope_of
+from store.views.pulls import TriggerView, trigger_view
 from store.vocabulary import TriggerFilter
 
 _repositories, _triggers = table(Repository), table(Trigger)
@@ -41,11 +36,11 @@ class Situation(Struct):
     installation: Installation
     quotas: list[Quota]
     resolve_conflicts: bool
-    ticket: int
+    start_serial: int
 
 
 def find(db: Reader, factory: str, trigger_id: str) -> TriggerView:
-    statement = _by_id(scope.sees_all(factory))
+    statement = _by_id(scope_of(factory))
     for row in db.rows(statement, factory=factory, id=trigger_id.lower()):
         return _with_serial(row)[1]
     raise NotFound(f"no conflict trigger has the id {trigger_id}")
@@ -61,7 +56,7 @@ def page(
     limit: int = 2**31 - 1,
 ) -> list[tuple[int, TriggerView]]:
     """Oldest first, each with its place in that order."""
-    statement = _page(scope.sees_all(factory), state, repository is not None, number is not None)
+    statement = _page(scope_of(factory), state, repository is not None, number is not None)
     given = {"name": repository and repository.lower(), "number": number}
     rows = db.rows(statement, factory=factory, after=after, limit=limit, **given)
     return [_with_serial(row) for row in rows]
@@ -79,7 +74,7 @@ def situation(db: Reader, factory: str, trigger_id: str) -> Situation:
             installation=db.one(Installation, trigger.installation_id),
             quotas=quotas_of(db, trigger.installation_id),
             resolve_conflicts=factories.find(db, factory).resolve_conflicts,
-            ticket=db.one(Ledger, ONLY_ROW).serial,
+            start_serial=db.one(Ledger, ONLY_ROW).serial,
         )
 
 
@@ -89,19 +84,15 @@ def _with_serial(row: Row) -> tuple[int, TriggerView]:
 
 
 @cache
-def _by_id(everything: bool) -> Statement:
-    return _WITH_NAMES.where(_triggers.c.id == param("id"), scope.one_repository(everything))
+def _by_id(scope: Scope) -> Statement:
+    return _WITH_NAMES.where(_triggers.c.id == param("id"), scope.one_repository)
 
 
 @cache
-def _page(everything: bool, state: TriggerFilter, by_name: bool, by_number: bool) -> Statement:
+def _page(scope: Scope, state: TriggerFilter, by_name: bool, by_number: bool) -> Statement:
     serials = sa.select(_triggers.c.serial).where(_triggers.c.serial > param("after"))
-    if by_name or not everything:
-        wanted = (
-            repositories.IS_NAMED & scope.one_repository(everything)
-            if by_name
-            else scope.repositories(everything)
-        )
+    if by_name or scope is not EVERYTHING:
+        wanted = repositories.IS_NAMED & scope.one_repository if by_name else scope.repositories
         ids = sa.select(_repositories.c.id).where(wanted).correlate(None)
         serials = serials.where(_triggers.c.repository_id.in_(ids))
         serials = using_index(serials, _triggers, "triggers_by_repository")

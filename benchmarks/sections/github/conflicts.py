@@ -78,7 +78,7 @@ async def _watching(
             for number in range(count):
                 repository.open_pull(f"change-{number}")
     async with github, serving(folder, github, **NO_TIMERS, **settings) as hookstate:
-        await hookstate.at_rest()
+        await hookstate.idle()
         github.latency, github.webhook_url = GITHUB_LATENCY_SECONDS, hookstate.server.webhook_url
         yield hookstate, github, list(github.repositories.values())
 
@@ -91,7 +91,7 @@ async def _until_trigger(hookstate: Hookstate, github: GitHub, pull: Pull) -> fl
     await hookstate.get("/v1/events", cursor=cursor, type="conflict.detected", wait=30)
     delay = time.perf_counter() - began
     _expect_one_trigger(hookstate, pull.repository)
-    await hookstate.at_rest()
+    await hookstate.idle()
     return delay
 
 
@@ -104,7 +104,7 @@ async def _requests_after(
         repository.push(conflicts=[repository.pulls[1]] if push == pushes else [])
         await github.deliver()
         await asyncio.sleep(BURST_PAUSE_SECONDS)
-    await hookstate.at_rest()
+    await hookstate.idle()
     _expect_one_trigger(hookstate, repository)
     return spent(github.requests).requests
 

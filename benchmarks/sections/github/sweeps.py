@@ -40,7 +40,7 @@ async def measure(folder: Path, sizes: Sizes) -> AsyncIterator[Row]:
         first_seconds = time.monotonic() - began
         # What follows is counted and not timed, so it need not wait for GitHub.
         github.latency = 0
-        await hookstate.at_rest()
+        await hookstate.idle()
         _check_verdicts(hookstate, github)
         daily = spent(filter(_is_daily, github.requests))
         first = spent(each for each in github.requests if not (_is_daily(each) or _is_pulls(each)))
@@ -113,7 +113,7 @@ async def _run(hookstate: Hookstate, github: GitHub, job: JobName) -> tuple[Spen
     began = time.monotonic()
     await hookstate.reconcile(job)
     seconds = time.monotonic() - began
-    await hookstate.at_rest()
+    await hookstate.idle()
     return spent(github.requests), seconds
 
 

@@ -8,8 +8,9 @@ from pathlib import Path
 from benchmarks import seeding, stored
 from benchmarks.service import NO_TIMERS, Hookstate, lift_quotas, serving, sqlite_file
 from fixtures.github import GitHub, Repository
-from store import backup, factories
+from store import backup
 from store.database import open_store
+from store.tenants import factories
 from store.vocabulary import DEFAULT_FACTORY, EventType
 
 # For each repository.

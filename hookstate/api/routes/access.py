@@ -13,9 +13,9 @@ from hookstate.api.routing import Call, One, Params, route
 from hookstate.permissions import parse_permissions
 from hookstate.reports.access import AccessReport, holder_of, is_enough, missing_permissions, report
 from hookstate.reports.findings import installation_findings
-from ingest.shapes import Text
 from store.queries import access, repositories
-from store.queries.access import Standing
+from store.queries.access import AccessState
+from store.scalars import Text
 from store.vocabulary import AccessStatus, Permissions
 
 PermissionList = Annotated[
@@ -66,19 +66,19 @@ async def get_access(call: Call, params: Report) -> One[AccessReport]:
         wanted = None if params.require is UNSET else parse_permissions(params.require)
     except ValueError as error:
         raise ApiError("bad_request", f"bad parameter require: {error}") from None
-    standing = await call.store.read(access.one, call.factory, f"{params.owner}/{params.name}")
+    state = await call.store.read(access.one, call.factory, f"{params.owner}/{params.name}")
     required = call.service.settings.required_permissions
-    answer = report(standing, required, None)
+    answer = report(state, required, None)
     if answer.missing_permissions or answer.status == "fail":
         # Only what is amiss needs the App's own settings, and the usual read is spared them.
-        answer = report(standing, required, await call.store.read(repositories.app))
+        answer = report(state, required, await call.store.read(repositories.app))
     if wanted:
-        await _require(call, standing, wanted, answer)
+        await _require(call, state, wanted, answer)
     return One(answer)
 
 
-async def _require(call: Call, standing: Standing, wanted: Permissions, full: AccessReport) -> None:
-    installation = holder_of(standing)
+async def _require(call: Call, state: AccessState, wanted: Permissions, full: AccessReport) -> None:
+    installation = holder_of(state)
     if installation is None:
         raise ApiError("not_installed", full.findings[0].message, findings=full.findings)
     where = {"settings_url": installation.settings_url}

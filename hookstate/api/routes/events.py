@@ -10,7 +10,7 @@ from hookstate.api.names import FullName
 from hookstate.api.paging import Page, Paged, Pagination
 from hookstate.api.routing import Call, route
 from store.queries import events
-from store.views import EventView, event_view
+from store.views.events import EventView, event_view
 from store.vocabulary import EventType
 
 LONGEST_WAIT_SECONDS = 300

@@ -6,8 +6,10 @@ from hookstate.api.errors import ApiError
 from hookstate.api.names import FactoryName, LinkName
 from hookstate.api.paging import Page, Paged
 from hookstate.api.routing import Call, One, Params, route
-from store import factories
-from store.views import FactoryView, View
+from store.queries import factories as queries
+from store.tenants import factories
+from store.views import View
+from store.views.tenants import FactoryView
 
 
 class Factories(Paged):
@@ -30,14 +32,14 @@ class FactoryChange(View, forbid_unknown_fields=True):
 @route("GET", "/v1/factories", permission="factories.manage")
 async def list_factories(call: Call, params: Factories) -> Page[FactoryView]:
     """Factories, by name."""
-    found = await call.store.read(factories.page, params.after(FactoryName, ""), params.wanted)
+    found = await call.store.read(queries.page, params.after(FactoryName, ""), params.wanted)
     return params.page(found, attrgetter("name"), lambda view: view)
 
 
 @route("GET", "/v1/factories/{name}", permission="factories.manage")
 async def get_factory(call: Call, params: Named) -> One[FactoryView]:
     """One factory."""
-    return One(await call.store.read(factories.describe, params.name))
+    return One(await call.store.read(queries.describe, params.name))
 
 
 @route("PUT", "/v1/factories/{name}", permission="factories.manage")

@@ -7,14 +7,15 @@ from yarl import URL
 from hookstate.api.errors import ApiError
 from hookstate.api.paging import Page, Paged, Place
 from hookstate.api.routing import Call, One, Params, route
-from ingest.shapes import Id
 from reconcile.jobs.installations import read_app, with_bot
 from store.apply import apply
-from store.facts import AppRead
+from store.db.transaction import Cause
+from store.facts.installations import AppRead
 from store.queries import repositories
-from store.tables import App
-from store.transaction import Cause
-from store.views import InstallationView, View, installation_view
+from store.scalars import Id
+from store.tables.installations import App
+from store.views import View
+from store.views.installations import InstallationView, installation_view
 from store.vocabulary import DEFAULT_FACTORY, Permissions
 
 

@@ -5,9 +5,9 @@ from operator import attrgetter, itemgetter
 from hookstate.api.names import NamePart
 from hookstate.api.paging import Page, Paged, Place
 from hookstate.api.routing import Call, One, Params, route
-from ingest.shapes import Id
 from store.queries import pulls
-from store.views import HeadMoveView, PullView, head_move_view, pull_view
+from store.scalars import Id
+from store.views.pulls import HeadMoveView, PullView, head_move_view, pull_view
 
 
 class Pulls(Paged, kw_only=True):

@@ -5,10 +5,11 @@ from operator import attrgetter
 from hookstate.api.names import FullName, OpaqueId
 from hookstate.api.paging import Page, Paged, Place
 from hookstate.api.routing import Call, One, Params, route
-from ingest.shapes import Id
-from store import runs
 from store.queries import operations
-from store.views import RunView, View, run_view
+from store.queue import runs
+from store.scalars import Id
+from store.views import View
+from store.views.runs import RunView, run_view
 from store.vocabulary import JobName
 
 

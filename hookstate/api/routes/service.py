@@ -4,12 +4,13 @@ from typing import Any, Literal, get_args
 
 from aiohttp import web
 
-from hookstate import __version__, metrics
+from hookstate import __version__
 from hookstate.api import openapi
 from hookstate.api.paging import LARGEST_PAGE
 from hookstate.api.routes.events import LONGEST_WAIT_SECONDS
 from hookstate.api.routing import Call, One, route
 from hookstate.reports.health import Health
+from hookstate.server import metrics
 from ingest.uploads import LARGEST_BODY
 from store.views import View
 from store.vocabulary import (

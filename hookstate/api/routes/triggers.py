@@ -11,14 +11,15 @@ from hookstate.api.errors import ApiError, as_api_error
 from hookstate.api.names import FullName, OpaqueId
 from hookstate.api.paging import Page, Paged, Place
 from hookstate.api.routing import Call, One, Params, route
-from ingest.shapes import Id
+from reconcile.conflicts.buildable import why_not_buildable
+from reconcile.conflicts.verify import objection
 from reconcile.github.failures import GitHubError
-from reconcile.verdicts import bar_to_building
-from reconcile.verify import objection
 from store.errors import StoreError
 from store.queries import triggers
 from store.queries.triggers import Situation
-from store.views import TriggerView, View, trigger_view
+from store.scalars import Id
+from store.views import View
+from store.views.pulls import TriggerView, trigger_view
 from store.vocabulary import TriggerFilter
 
 log = structlog.get_logger()
@@ -108,5 +109,5 @@ def _refuse_if_objectionable(situation: Situation) -> None:
             reason = situation.trigger.end_reason
             raise ApiError(code, f"the trigger has ended: {reason}", end_reason=reason)
         case "conflict_not_buildable":
-            where = bar_to_building(situation.trigger, situation.repository.default_branch)
+            where = why_not_buildable(situation.trigger, situation.repository.default_branch)
             raise ApiError(code, f"the pull request's head is {where}")

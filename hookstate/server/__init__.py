@@ -1,0 +1,1 @@
+"""`hookstate serve`: the process, its listener and its metrics."""

@@ -1,0 +1,81 @@
+"""`hookstate serve`: the receiver, the API, the worker and the timers, in one process."""
+
+import asyncio
+import gc
+import signal
+import time
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from aiohttp import web
+
+import hookstate.api.routes  # noqa: F401
+from hookstate.api.routing import ROUTES
+from hookstate.background import in_background
+from hookstate.connections import RECONCILING_IS_OFF, github_for, store_for
+from hookstate.page.routes import StatusPage
+from hookstate.server.listener import listening
+from hookstate.server.service import Service
+from hookstate.settings import Settings, webhook_secret
+from hookstate.terminal import say
+from ingest import WEBHOOK_PATH
+from ingest.receiver import Receiver
+from reconcile.schedule import scheduled
+from reconcile.worker import Worker
+from store.vocabulary import DAY, Clock
+
+LARGEST_API_BODY = 2**20
+
+
+def application(service: Service) -> web.Application:
+    settings = service.settings
+    secret, _ = webhook_secret(settings)
+    accepted = [each for each in (secret, settings.webhook_secret_previous) if each]
+    app = web.Application(client_max_size=LARGEST_API_BODY)
+    app.router.add_post(
+        WEBHOOK_PATH, Receiver(service.recorder, accepted, service.store.clock).handle
+    )
+    for route in ROUTES:
+        app.router.add_route(route.method, route.path, route.served_by(service))
+    app.router.add_routes(StatusPage(service, secret).routes())
+    return app
+
+
+@asynccontextmanager
+async def running(
+    settings: Settings, clock: Clock = time.time
+) -> AsyncIterator[tuple[str, Service]]:
+    """Yields the address and the service. Parts stop in the reverse of the order they start in."""
+    async with AsyncExitStack() as parts:
+        store = await parts.enter_async_context(store_for(settings, migrate=True, clock=clock))
+        github = await parts.enter_async_context(github_for(settings, clock))
+        service = Service(settings, store, github)
+        app = application(service)
+        address = await parts.enter_async_context(listening(app, settings.host, settings.port))
+        parts.callback(service.waiters.close)
+        loops = [store.watch(), service.waiters.follow()]
+        if github:
+            loops.append(Worker(store, github, settings.settle_seconds).run())
+        await parts.enter_async_context(in_background(*loops))
+        parts.enter_context(scheduled(store, service.intervals, settings.retention_days * DAY))
+        yield address, service
+
+
+async def serve(settings: Settings) -> None:
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    _, secret_location = webhook_secret(settings)
+    async with running(settings) as (address, service):
+        say(f"hookstate is listening on {address}")
+        say(f"  status page     {address}/")
+        say(f"  webhook URL     {address}{WEBHOOK_PATH}")
+        say(f"  webhook secret  {secret_location}")
+        say(f"  database        {service.store.backend.location}")
+        if service.github is None:
+            say(f"Deliveries are recorded, but {RECONCILING_IS_OFF}")
+        say("Next: `hookstate keys create NAME` makes a key for a gateway or the status page,")
+        say("and `hookstate doctor` checks the set-up.")
+        # What is loaded by now lives for good; the collector need not walk it again and again.
+        gc.freeze()
+        await stop.wait()

@@ -1,0 +1,111 @@
+"""One pass over leased work: what a job is given, and where it puts what it finds."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TypeVar
+
+from reconcile.github.client import GitHub
+from reconcile.github.failures import GitHubError, Refused, Transient, Wait
+from reconcile.github.nodes import Unreadable
+from store.database import Store
+from store.facts import Fact
+from store.facts.reads import LookAgain
+from store.queue import leases
+from store.queue.leases import Deferred, Done, Failed, Lease, Outcome
+from store.tables.installations import Repository
+
+T = TypeVar("T")
+
+FACTS_IN_A_TRANSACTION = 500
+REST_CALLS_AT_ONCE = 4
+
+
+class JobContext:
+    def __init__(self, store: Store, github: GitHub, lease: Lease, settle_seconds: float) -> None:
+        self.store, self.github, self.lease = store, github, lease
+        self.settle_seconds, self.clock = settle_seconds, store.clock
+        self.installation = lease.installation
+        self.client = github.app
+        if lease.installation:
+            epoch = lease.installation.token_epoch
+            self.client = github.installation(lease.installation_id, epoch, lease.priority)
+        self.client.identity.budget.learn(lease.quotas)
+        self.facts: dict[int, list[Fact]] = {subject: [] for subject in lease.subjects}
+        self.outcomes: dict[int, Outcome] = {}
+
+    def is_granted(self, permission: str) -> bool:
+        return bool(self.installation and permission in (self.installation.permissions or {}))
+
+    def is_withheld(self, permission: str) -> bool:
+        """False also while the installation's permissions have yet to be read."""
+        granted = self.installation.permissions if self.installation else None
+        return granted is not None and permission not in granted
+
+    async def add_facts(self, subject: int, *facts: Fact) -> None:
+        self.facts[subject] += facts
+        if len(self.facts[subject]) >= FACTS_IN_A_TRANSACTION:
+            await self.checkpoint(subject)
+
+    async def checkpoint(self, subject: int) -> None:
+        """Store what has been found so far, without waiting for the end of the pass."""
+        part, self.facts[subject] = self.facts[subject], []
+        await self.store.write(leases.checkpoint, self.lease, subject, part)
+
+    def set_outcome(self, subject: int, outcome: Outcome | GitHubError) -> None:
+        """The first word on a subject stands."""
+        if isinstance(outcome, Wait):
+            outcome = Deferred(outcome.until)
+        elif isinstance(outcome, GitHubError):
+            outcome = Failed(str(outcome), retry=isinstance(outcome, Transient))
+        self.outcomes.setdefault(subject, outcome)
+
+    def set_remaining_outcomes(self, outcome: Outcome | GitHubError) -> None:
+        for subject in self.lease.subjects:
+            self.set_outcome(subject, outcome)
+
+    async def unreadable(self, repository_id: int, failure: Transient) -> None:
+        self.set_outcome(repository_id, failure)
+        if isinstance(failure, Unreadable) and failure.is_hidden:
+            await self.add_facts(repository_id, LookAgain("repository", repository_id))
+
+    async def for_each(
+        self,
+        repositories: Sequence[Repository],
+        read: Callable[[Repository], Awaitable[Sequence[Fact]]],
+    ) -> None:
+        """Read repositories a few at a time. One that fails does not fail another."""
+        left = iter(repositories)
+
+        async def work_through() -> None:
+            for repository in left:
+                try:
+                    await self.add_facts(repository.id, *await read(repository))
+                    self.set_outcome(repository.id, Done())
+                except GitHubError as failure:
+                    if is_access_lost(failure):
+                        raise
+                    self.set_outcome(repository.id, failure)
+
+        readers = (work_through() for _ in range(REST_CALLS_AT_ONCE))
+        for result in await asyncio.gather(*readers, return_exceptions=True):
+            if result is not None:
+                raise result
+
+
+def is_access_lost(failure: GitHubError) -> bool:
+    return isinstance(failure, Refused) and failure.reason in ("suspended", "uninstalled")
+
+
+async def unless_refused(call: Awaitable[T], *reasons: str) -> T | None:
+    """None where GitHub's refusal, for one of these reasons, is itself the answer."""
+    try:
+        return await call
+    except Refused as refusal:
+        if refusal.reason not in reasons:
+            raise
+    return None
+
+
+def path_of(name: str) -> dict[str, str]:
+    owner, _, repo = name.partition("/")
+    return {"owner": owner, "repo": repo}

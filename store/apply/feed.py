@@ -1,0 +1,43 @@
+"""Writing to the event feed. An event commits with the change that it describes."""
+
+from typing import Any
+
+import msgspec
+
+from store.db.transaction import Transaction
+from store.tables.feed import Event
+from store.tables.installations import Installation, Repository
+from store.views import View
+from store.vocabulary import EventType
+
+_encode = msgspec.json.Encoder().encode
+
+
+def emit(
+    tx: Transaction,
+    type: EventType,
+    about: Repository | Installation | str,
+    thing: View,
+    change: tuple[Any, Any] | None = None,
+) -> None:
+    """Add an event about a repository, an installation, or the factory of that name."""
+    data: View | dict[str, Any] = thing
+    if change:
+        data = msgspec.to_builtins(thing) | {"before": change[0], "after": change[1]}
+    tx.ledger.last_event += 1
+    event = Event(
+        id=tx.ledger.last_event,
+        type=type,
+        at=tx.now,
+        source=tx.cause.source,
+        delivery_id=tx.cause.delivery_id,
+        data=_encode(data).decode(),
+    )
+    if isinstance(about, Repository):
+        event.account_id, event.installation_id = about.owner_id, about.installation_id
+        event.repository_id, event.repository = about.id, about.name
+    elif isinstance(about, Installation):
+        event.account_id, event.installation_id = about.account_id, about.id
+    else:
+        event.factory = about
+    tx.append(event)

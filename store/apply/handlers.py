@@ -1,0 +1,34 @@
+"""Which function applies each kind of fact."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, TypeVar
+
+from sqlmodel import SQLModel
+
+from store.db.transaction import Transaction
+from store.facts import Fact
+
+F = TypeVar("F", bound=Fact)
+Apply = Callable[[Transaction, F], None]
+# Each a table and a primary key.
+Rows = Iterable[tuple[type[SQLModel], Any]]
+
+
+class Handler(NamedTuple):
+    apply: Apply[Any]
+    preload: Callable[[Any], Rows]
+
+
+HANDLERS: dict[type[Fact], Handler] = {}
+
+
+def handles(
+    kind: type[F], preload: Callable[[F], Rows] = lambda fact: ()
+) -> Callable[[Apply[F]], Apply[F]]:
+    """`preload` names the rows that a common fact needs, so that a batch fetches them together."""
+
+    def register(apply: Apply[F]) -> Apply[F]:
+        HANDLERS[kind] = Handler(apply, preload)
+        return apply
+
+    return register

@@ -1,0 +1,39 @@
+"""The order rules for installations and repositories, whose deliveries carry no clock."""
+
+from store.apply.pull_order import API_LAG_SECONDS
+from store.db.transaction import Transaction
+from store.queue.work import enqueue
+from store.tables.installations import Installation, Repository
+from store.vocabulary import WorkKind
+
+Subject = Installation | Repository
+
+
+def is_superseded(tx: Transaction, subject: Subject) -> bool:
+    """Whether the store has heard something newer than the news being applied."""
+    if tx.cause.is_read:
+        return subject.revision > tx.cause.start_serial
+    if tx.cause.sent_at is None:
+        return False
+    latest = subject.changed_at
+    installation_id = subject.installation_id if isinstance(subject, Repository) else subject.id
+    if installation_id and (installation := tx.get(Installation, installation_id)):
+        latest = max(latest, installation.checked_at or 0)
+    return latest > tx.cause.sent_at
+
+
+def heard_at(tx: Transaction) -> float:
+    return tx.cause.sent_at or tx.now
+
+
+def save(tx: Transaction, subject: Subject) -> None:
+    if tx.cause.is_read and tx.now < subject.changed_at + API_LAG_SECONDS:
+        # This read overturns very fresh news, and may itself be the one that lags.
+        reread(tx, subject, delay=API_LAG_SECONDS)
+    subject.revision, subject.changed_at = tx.next_serial(), heard_at(tx)
+    tx.put(subject)
+
+
+def reread(tx: Transaction, subject: Subject, delay: float = 0) -> None:
+    kind: WorkKind = "repository" if isinstance(subject, Repository) else "installation"
+    enqueue(tx, kind, subject, delay=delay)

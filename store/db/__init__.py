@@ -1,0 +1,1 @@
+"""The two databases, the row mapper and migrations. Nothing here knows GitHub."""

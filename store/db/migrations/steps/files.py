@@ -1,0 +1,5 @@
+"""Revision 0002: files."""
+
+
+def upgrade() -> None:
+    pass

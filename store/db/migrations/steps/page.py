@@ -1,0 +1,5 @@
+"""Revision 0002: page."""
+
+
+def upgrade() -> None:
+    pass

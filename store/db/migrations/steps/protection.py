@@ -1,0 +1,5 @@
+"""Revision 0002: protection."""
+
+
+def upgrade() -> None:
+    pass

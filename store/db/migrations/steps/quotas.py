@@ -1,0 +1,5 @@
+"""Revision 0002: quotas."""
+
+
+def upgrade() -> None:
+    pass

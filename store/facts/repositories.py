@@ -1,0 +1,38 @@
+"""Facts about a repository's name, owner and installation."""
+
+from msgspec import Struct
+
+from store.facts import Fact
+
+
+class RepositoryDetails(Struct, frozen=True):
+    id: int
+    node_id: str
+    name: str
+    owner_id: int
+    installation_id: int | None
+    default_branch: str | None
+
+
+class RepositoryMentioned(Fact, frozen=True):
+    """Named in passing, perhaps by old news: it introduces a repository, but changes none."""
+
+    repository: RepositoryDetails
+
+
+class RepositoryEdited(Fact, frozen=True):
+    """Its name and default branch are these. Says nothing of who holds it."""
+
+    repository: RepositoryDetails
+
+
+class RepositoryHeld(Fact, frozen=True):
+    """This installation holds it, with this owner, name and default branch."""
+
+    repository: RepositoryDetails
+
+
+class RepositoryRemoved(Fact, frozen=True):
+    repository_id: int
+    # None: gone, whoever held it.
+    installation_id: int | None

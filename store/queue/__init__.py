@@ -1,0 +1,1 @@
+"""The work queue: enqueueing, leases, and the runs that wait for work."""

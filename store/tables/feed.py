@@ -1,0 +1,46 @@
+"""The event feed, and the counters that order every change."""
+
+from sqlalchemy import Index, String
+from sqlmodel import Field
+
+from store.db.records import JsonText, Table, record
+from store.vocabulary import (
+    EventType,
+    Source,
+)
+
+
+@record
+class Ledger(Table, table=True):
+    """The one row of counters. The write lock guards it, so its order is commit order."""
+
+    __tablename__ = "ledger"
+
+    id: int = Field(primary_key=True)
+    serial: int
+    last_event: int
+    pruned_through: int
+    # Feed positions that a restore skipped, as (last kept, first after).
+    skipped: list[tuple[int, int]] = Field(sa_type=JsonText)
+
+
+@record
+class Event(Table, table=True):
+    __tablename__ = "events"
+    __table_args__ = (
+        Index("events_by_type", "type", "id"),
+        Index("events_by_repository", "repository_id", "type", "id"),
+        Index("events_by_account", "account_id", "type", "id"),
+    )
+
+    id: int = Field(primary_key=True)
+    type: EventType = Field(sa_type=String)
+    at: float
+    source: Source = Field(sa_type=String)
+    delivery_id: str | None
+    data: str
+    account_id: int | None = None
+    installation_id: int | None = None
+    repository_id: int | None = None
+    repository: str | None = None
+    factory: str | None = None

@@ -1,0 +1,1 @@
+"""Factories, their keys and links, and what each may see."""

@@ -1,0 +1,48 @@
+"""docs/gateways.md stays true: its examples run, and its tables are complete."""
+
+import asyncio
+import os
+import re
+import shutil
+from pathlib import Path
+from typing import get_args
+
+import pytest
+
+from fixtures.process import COMMAND
+from hookstate.api.errors import STATUS
+from store.vocabulary import EventType
+
+GUIDE = (Path(__file__).parents[2] / "docs/gateways.md").read_text()
+
+
+@pytest.mark.skipif(not (shutil.which("curl") and shutil.which("jq")), reason="needs curl and jq")
+async def test_the_examples_run(conflict):
+    hookstate, pull, _ = conflict
+    shell = await asyncio.create_subprocess_exec(
+        "bash",
+        "-euo",
+        "pipefail",
+        "-c",
+        "\n".join(re.findall(r"```sh\n(.*?)```", GUIDE, re.DOTALL)),
+        cwd=hookstate.deployment.folder,
+        env=hookstate.deployment.environment(URL=hookstate.url)
+        | {"PATH": f"{Path(COMMAND).parent}:{os.environ['PATH']}"},
+        stdout=asyncio.subprocess.PIPE,
+    )
+    printed = (await shell.communicate())[0].decode()
+    assert shell.returncode == 0
+    for expected in (f'"headSha":"{pull.head_sha}"', '"authority"', '"findings"', '"queued"'):
+        assert expected in printed
+
+
+def test_the_table_of_errors_is_the_services_own():
+    rows = re.findall(r"^\| (\d{3}) \| `(\w+)`", GUIDE, re.MULTILINE)
+    assert {code: int(status) for status, code in rows} == STATUS
+
+
+def test_the_table_of_events_is_the_services_own():
+    documented = set()
+    for thing, rest in re.findall(r"^\| `(\w+)(\.[^|]*)\|", GUIDE.partition("## Events")[2], re.M):
+        documented |= {f"{thing}.{action}" for action in re.findall(r"\.(\w+)`", rest)}
+    assert documented == set(get_args(EventType))

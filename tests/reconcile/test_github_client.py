@@ -1,0 +1,374 @@
+"""Calling GitHub: what gidgethub leaves to us, and what a bad answer does to stored state."""
+
+import asyncio
+import math
+import time
+from contextlib import AsyncExitStack
+from typing import Any
+
+import pytest
+from aiohttp import web
+
+from fixtures.github import BUILD_PERMISSIONS, faults
+from ingest.shapes import Ref
+from reconcile.github.client import API_VERSION, ATTEMPTS, connect
+from reconcile.github.failures import Refused, TooHeavy, Transient, Wait
+from store.vocabulary import Priority
+from tests.support import descriptions
+from tests.support.harness import eventually, serving
+
+REPOSITORY = "/repos/{owner}/{repo}"
+LISTING = "/installation/repositories"
+NAME = "query($id: ID!) { node(id: $id) { ... on Repository { name } } }"
+
+
+@pytest.fixture
+async def connected(github):
+    async with AsyncExitStack() as stack:
+
+        async def connected(url=github.url, **options):
+            connection = connect(str(url), str(github.app_id), github.private_key, **options)
+            return await stack.enter_async_context(connection)
+
+        yield connected
+
+
+@pytest.fixture
+async def api(connected):
+    return await connected()
+
+
+@pytest.fixture
+def raw_server(aiohttp_server):
+    """A server that answers every GET with this handler."""
+
+    async def raw_server(handler):
+        app = web.Application()
+        app.router.add_get("/{path:.*}", handler)
+        return str((await aiohttp_server(app)).make_url(""))
+
+    return raw_server
+
+
+def client_of(api, repo, priority=Priority.VERIFY):
+    return api.installation(repo.installation.id, 0, priority)
+
+
+async def by_rest(api, repo, priority=Priority.VERIFY):
+    client = client_of(api, repo, priority)
+    found = await client.get(REPOSITORY, Ref, owner=repo.account.login, repo=repo.name)
+    return found.id == repo.id
+
+
+async def by_graphql(api, repo, priority=Priority.VERIFY):
+    data, _ = await client_of(api, repo, priority).graphql(NAME, Any, id=repo.node_id)
+    return data == {"node": {"name": repo.name}}
+
+
+def is_a_read(request):
+    return request.route in (REPOSITORY, "/graphql")
+
+
+either_api = pytest.mark.parametrize("read", [by_rest, by_graphql])
+
+
+# What gidgethub leaves to us
+
+
+async def test_one_token_serves_many_calls_and_each_names_the_api_version(api, github, repo):
+    assert all(await asyncio.gather(*(read(api, repo) for read in [by_rest, by_graphql] * 3)))
+    assert len(github.tokens) == 1
+    assert {request.headers["X-GitHub-Api-Version"] for request in github.requests} == {API_VERSION}
+
+
+async def test_a_token_is_replaced_before_it_expires(api, github, repo):
+    github.token_lifetime, github.clock_skew = 30, -30
+    assert await by_rest(api, repo)
+    assert await by_rest(api, repo)
+    assert len(github.tokens) == 2
+    assert 401 not in {request.status for request in github.requests}
+
+
+async def test_a_stale_epoch_does_not_bring_back_the_old_token(api, github, repo):
+    await by_rest(api, repo)
+    api.installation(repo.installation.id, 1, Priority.SWEEP)
+    await by_rest(api, repo)
+    assert len(github.tokens) == 2
+
+
+@pytest.mark.parametrize("skew", [-50, 200])
+async def test_the_jwt_allows_for_clock_skew(api, github, skew):
+    github.clock_skew = skew
+    assert await api.app.get("/app", Ref) == Ref(github.app_id)
+
+
+async def test_installations_do_not_share_etags(api, github, repo):
+    other = github.install("labs").add_repository("api")
+    for each in (repo, other, repo, other):
+        assert await client_of(api, each).all(LISTING, Ref, "repositories") == [Ref(each.id)]
+    listings = [request for request in github.requests if request.route == LISTING]
+    assert [request.status for request in listings] == [200, 200, 304, 304]
+    assert "If-None-Match" not in listings[1].headers
+
+
+async def test_a_wrapped_listing_is_paged_even_from_the_cache(api, github, repo):
+    with github.quietly():
+        repos = [repo, *(repo.installation.add_repository(f"r{n}") for n in range(100))]
+    for _ in range(2):
+        listed = await client_of(api, repo).all(LISTING, Ref, "repositories")
+        assert listed == [Ref(each.id) for each in repos]
+
+
+async def test_partial_graphql_data_comes_with_its_errors(api, repo):
+    query = "query($ids: [ID!]!) { nodes(ids: $ids) { ... on Repository { name } } }"
+    data, [error] = await client_of(api, repo).graphql(query, Any, ids=[repo.node_id, "R_none"])
+    assert data == {"nodes": [{"name": "web"}, None]}
+    assert (error.type, error.path) == ("NOT_FOUND", ["nodes", 1])
+
+
+async def test_a_former_name_is_followed(api, repo):
+    repo.rename("site")
+    assert await client_of(api, repo).get("/repos/acme/web", Ref) == Ref(repo.id)
+
+
+@pytest.mark.parametrize(
+    ("rest", "graphql"),
+    [
+        ("https://api.github.com", "https://api.github.com/graphql"),
+        ("https://api.acme.ghe.com", "https://api.acme.ghe.com/graphql"),
+        ("https://git.example.com/api/v3", "https://git.example.com/api/graphql"),
+    ],
+)
+async def test_the_graphql_address_follows_from_the_rest_one(connected, rest, graphql):
+    assert (await connected(rest)).graphql_url == graphql
+
+
+async def test_enterprise_server(start, github, repo):
+    github.unknown_reads = 0
+    repo.open_pull(conflicting=True)
+    hookstate = await start(github_api_url=f"{github.url}/api/v3", settle_seconds=0)
+    assert len(await hookstate.triggers()) == 1
+    assert {request.path.split("/")[2] for request in github.requests} == {"v3", "graphql"}
+
+
+async def test_credentials_never_go_to_another_host(connected, raw_server):
+    elsewhere_heard = []
+
+    async def listen(request):
+        elsewhere_heard.append(request.headers.get("Authorization"))
+        return web.json_response({"id": 1})
+
+    elsewhere = await raw_server(listen)
+
+    async def point_elsewhere(request):
+        if request.path == "/moved":
+            raise web.HTTPMovedPermanently(elsewhere)
+        return web.json_response([], headers={"Link": f'<{elsewhere}/page/2>; rel="next"'})
+
+    api = await connected(await raw_server(point_elsewhere))
+    with pytest.raises(Refused, match="another host"):
+        await api.app.all("/paged", Ref)
+    await api.app.get("/moved", Ref)
+    assert elsewhere_heard == [None]
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        pytest.param({"status": 520}, id="nonstandard-status"),
+        pytest.param({"text": "<html>Sign in</html>", "content_type": "text/html"}, id="html-200"),
+        pytest.param({"text": '{"id": ', "content_type": "application/json"}, id="cut-short"),
+        pytest.param({"text": '{"id": 7}', "content_type": "text/plain"}, id="mislabelled"),
+    ],
+)
+async def test_what_a_proxy_may_answer_is_survived(connected, raw_server, first):
+    answers = [web.Response(**first), web.json_response({"id": 7})]
+
+    async def answer(_):
+        return answers.pop(0)
+
+    api = await connected(await raw_server(answer))
+    assert await api.app.get("/app", Ref) == Ref(7)
+
+
+# Failures
+
+
+@either_api
+@pytest.mark.parametrize(
+    "fault",
+    [faults.RESET, faults.SERVER_ERROR, faults.BAD_CREDENTIALS],
+    ids=["reset", "500", "401"],
+)
+async def test_a_passing_fault_is_retried(api, github, repo, read, fault):
+    github.fail(fault, when=is_a_read)
+    assert await read(api, repo)
+    assert len(github.tokens) == (2 if fault is faults.BAD_CREDENTIALS else 1)
+
+
+async def test_retries_are_bounded(api, github, repo):
+    failure = github.fail(faults.HTML_502, REPOSITORY, times=math.inf)
+    with pytest.raises(Transient, match=r"^GitHub answered 502$"):
+        await by_rest(api, repo)
+    assert failure.hits == ATTEMPTS
+
+
+async def test_every_call_has_a_timeout(connected, github, repo):
+    api = await connected(timeout=0.3)
+    github.fail(faults.HANG, REPOSITORY)
+    assert await by_rest(api, repo)
+    github.fail(faults.HANG, "/graphql")
+    with pytest.raises(TooHeavy, match="in time"):
+        await by_graphql(api, repo)
+
+
+@pytest.mark.parametrize(
+    "body",
+    ["<html>", [], {}, {"errors": "no"}, {"errors": [{"message": "no"}]}, {"errors": []}, 7],
+    ids=repr,
+)
+async def test_a_graphql_answer_without_data_is_a_failure(api, github, repo, body):
+    github.fail(lambda *_: faults.Answer(body), "/graphql")
+    with pytest.raises(Transient):
+        await by_graphql(api, repo)
+
+
+@pytest.mark.parametrize(
+    ("read", "fault", "seconds"),
+    [
+        pytest.param(by_rest, faults.secondary_limit(retry_after=30), 30, id="429"),
+        pytest.param(by_rest, faults.SECONDARY_LIMIT, 60, id="403-with-no-advice"),
+        pytest.param(by_rest, faults.primary_limit(900), 900, id="spent"),
+        pytest.param(by_graphql, faults.secondary_limit(30, 403), 30, id="graphql-403"),
+        pytest.param(by_graphql, faults.primary_limit(900), 900, id="graphql-spent"),
+        pytest.param(by_graphql, faults.GRAPHQL_RATE_LIMIT, 60, id="graphql-200"),
+    ],
+)
+async def test_a_limit_silences_that_installation_only(api, github, repo, read, fault, seconds):
+    failure = github.fail(fault, installation=repo.installation, when=is_a_read, times=math.inf)
+    began = time.time()
+    for _ in range(2):
+        with pytest.raises(Wait) as wait:
+            await read(api, repo)
+        assert began <= wait.value.until - seconds <= time.time() + 1
+    assert failure.hits == 1
+    assert await read(api, github.install("labs").add_repository("api"))
+
+
+async def test_quota_goes_to_verify_first_then_to_conflict_checks(api, repo):
+    quota = repo.installation.quota["graphql"]
+    quota.limit = 40
+    for priority, left in [(Priority.SWEEP, 20), (Priority.CONFLICTS, 2), (Priority.VERIFY, 0)]:
+        with pytest.raises(Wait):  # noqa: PT012
+            while True:
+                await by_graphql(api, repo, priority)
+        assert quota.remaining == left
+
+
+# What a gateway sees of them
+
+
+async def test_a_limit_is_waited_out_and_changes_no_verdict(start, github, repo):
+    repo.add_ruleset()
+    hookstate = await start()
+    cursor = await hookstate.cursor()
+    github.requests.clear()
+    github.fail(faults.secondary_limit(retry_after=1), "/graphql")
+
+    assert (await hookstate.reconcile("protection"))["status"] == "succeeded"
+
+    limited, repeated = github.requests
+    assert repeated.at - limited.at >= 1
+    assert await hookstate.events(cursor=cursor) == []
+
+
+async def test_a_sweep_that_waits_for_quota_holds_up_no_conflict_check(start, github, repo):
+    github.unknown_reads = 0
+    quota = repo.installation.quota["graphql"]
+    hookstate = await start(settle_seconds=0)
+    quota.used = quota.limit // 2
+    await hookstate.reconcile("protection")
+
+    run = (await hookstate.post("/v1/reconcile-runs", {"job": "pulls"})).data
+
+    async def is_waiting():
+        return (await hookstate.get(f"/v1/reconcile-runs/{run['id']}")).data["waitingUntil"]
+
+    await eventually(is_waiting)
+    repo.open_pull(conflicting=True)
+    await github.deliver()
+    assert len(await eventually(hookstate.triggers)) == 1
+
+
+async def test_a_failed_read_keeps_the_last_good_value_and_shows_in_health(start, github, repo):
+    repo.add_ruleset()
+    hookstate = await start()
+    good = (await hookstate.access(repo))["protection"]
+    failure = github.fail(faults.HTML_502, "/graphql", times=math.inf)
+
+    assert (await hookstate.reconcile("protection"))["status"] == "failed"
+    assert (await hookstate.access(repo))["protection"] == good | {
+        "lastError": "GitHub answered 502"
+    }
+    assert (await hookstate.health())["status"] == "degraded"
+
+    failure.clear()
+    github.fail(faults.HTML_502, "/graphql")
+    assert (await hookstate.reconcile("protection"))["status"] == "succeeded"
+    assert (await hookstate.access(repo))["protection"]["lastError"] is None
+    assert (await hookstate.health())["status"] == "healthy"
+
+
+async def test_a_hanging_installation_delays_no_other(tmp_path, github, repo, database_url):
+    github.unknown_reads = 0
+    github.fail(faults.HANG, installation=repo.installation, times=math.inf)
+    with github.quietly():
+        github.install("labs").add_repository("api").open_pull(conflicting=True)
+
+    async with serving(tmp_path, github, database_url=database_url, settle_seconds=0) as hookstate:
+        [trigger] = await eventually(hookstate.triggers)
+
+    assert trigger["repository"] == "labs/api"
+
+
+@pytest.mark.sqlite
+async def test_no_credential_is_stored_or_reported(hookstate, github, tmp_path):
+    def echo(request, now):
+        return faults.status(422, f"Cannot use {request.token}")(request, now)
+
+    github.fail(echo, times=math.inf)
+    runs = [await hookstate.reconcile(job) for job in ("installations", "protection")]
+
+    assert [run["status"] for run in runs] == ["failed", "failed"]
+    kept = repr(runs).encode() + b"".join(f.read_bytes() for f in (tmp_path / "data").iterdir())
+    for token in {request.token for request in github.requests} - {None}:
+        assert token[:60].encode() not in kept
+
+
+async def test_github_describes_every_call_that_is_made(start, github):
+    descriptions.shared_folder()
+    github.unknown_reads = 0
+    with github.quietly():
+        acme = github.install("acme", BUILD_PERMISSIONS | {"administration": "read"})
+        web_, api, old = (acme.add_repository(name) for name in ("web", "api", "old"))
+        web_.add_ruleset()
+        web_.add_environment("preview", ["*"])
+        api.protect(approvals=None)
+    hookstate = await start(settle_seconds=0)
+
+    web_.open_pull(conflicting=True)
+    github.lose()
+    await hookstate.reconcile("deliveries")
+    old.remove()
+    github.refused_fields.add("Repository.rulesets")
+    await hookstate.reconcile("installations", repository="acme/web")
+    await hookstate.reconcile("protection")
+    await hookstate.idle(horizon=0)
+
+    for request in github.requests:
+        descriptions.check_request(request)
+    assert len({request.route for request in github.requests}) == 18
+    queries = {
+        request.query.split()[1].partition("(")[0] for request in github.requests if request.query
+    }
+    assert queries == {"Check", "Listing", "Names", "Protection"}
