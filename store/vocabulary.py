@@ -35,7 +35,9 @@ InstallationWork = Literal["installation", "repositories"]
 RepositoryWork = Literal["repository", "protection", "bypass", "environments", "pulls", "conflicts"]
 WorkKind = Literal[AppWork, InstallationWork, RepositoryWork]
 
-KeyPermission = Literal["git.read", "reconcile.run", "metrics.read", "factories.manage"]
+KeyPermission = Literal[
+    "git.read", "conflicts.claim", "reconcile.run", "metrics.read", "factories.manage"
+]
 
 EventType = Literal[
     "pull_request.opened",
@@ -46,6 +48,7 @@ EventType = Literal[
     "pull_request.reopened",
     "conflict.detected",
     "conflict.ended",
+    "conflict.released",
     "installation.created",
     "installation.permissions_changed",
     "installation.renamed",
@@ -58,8 +61,10 @@ EventType = Literal[
     "repository.removed",
     "ruleset.created",
     "ruleset.edited",
+    "ruleset.withdrawn",
     "ruleset.deleted",
     "protection.changed",
+    "file.changed",
     "factory.changed",
 ]
 

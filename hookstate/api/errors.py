@@ -1,6 +1,7 @@
 """The error body, and the code and status that each failure gets."""
 
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any, Literal
 
 import msgspec
@@ -24,6 +25,10 @@ Code = Literal[
     "repository_permissions_pending",
     "installation_suspended",
     "not_installed",
+    "conflict_claimed",
+    "repository_archived",
+    "no_control_plane",
+    "control_plane_not_in_installation",
     "cursor_expired",
     "payload_too_large",
     "rate_limited",
@@ -44,6 +49,10 @@ STATUS: dict[Code, int] = {
     "repository_permissions_pending": 409,
     "installation_suspended": 409,
     "not_installed": 409,
+    "conflict_claimed": 409,
+    "repository_archived": 409,
+    "no_control_plane": 409,
+    "control_plane_not_in_installation": 409,
     "cursor_expired": 410,
     "payload_too_large": 413,
     "rate_limited": 429,
@@ -68,6 +77,7 @@ class Error(Struct, rename="camel"):
     end_reason: EndReason | UnsetType | None = UNSET
     missing_permissions: list[MissingPermission] | UnsetType = UNSET
     settings_url: str | UnsetType | None = UNSET
+    expires_at: datetime | UnsetType = UNSET
     findings: list[Finding] | UnsetType = UNSET
 
 

@@ -1,14 +1,7 @@
 """Importing this package fills the table of routes."""
 
-from hookstate.api.routes import (
-    access,
-    events,
-    factories,
-    installations,
-    pulls,
-    runs,
-    service,
-    triggers,
-)
+import importlib
+import pkgutil
 
-__all__ = ["access", "events", "factories", "installations", "pulls", "runs", "service", "triggers"]
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")
