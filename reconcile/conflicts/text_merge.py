@@ -1,0 +1,38 @@
+"""Merging one file's text with libgit2, in memory."""
+
+import pygit2
+from pygit2.enums import FileMode, ObjectType
+
+# git calls a file binary if it finds a NUL this near the start.
+BINARY_PROBE_BYTES = 8000
+
+
+class _MemoryBackend(pygit2.OdbBackend):
+    def __init__(self, blobs: dict[pygit2.Oid, bytes]) -> None:
+        super().__init__()
+        self._blobs = blobs
+
+    def read_cb(self, oid: pygit2.Oid) -> tuple[int, bytes]:
+        return ObjectType.BLOB, self._blobs[oid]
+
+
+def text_conflicts(base: bytes, ours: bytes, theirs: bytes) -> bool:
+    """Blocks for as long as the merge takes, so call it off the event loop."""
+    if any(b"\0" in text[:BINARY_PROBE_BYTES] for text in (base, ours, theirs)):
+        return True
+    # pygit2 decodes its result as UTF-8. This recoding makes any bytes valid, and keeps equal
+    # lines equal and different ones different.
+    texts = [text.decode("latin-1").encode() for text in (base, ours, theirs)]
+    blobs = {pygit2.hash(text): text for text in texts}
+    objects = pygit2.Odb()
+    objects.add_backend(_MemoryBackend(blobs), 1)
+    repository = pygit2.Repository()
+    repository.set_odb(objects)
+    ancestor, left, right = (
+        pygit2.IndexEntry("file", pygit2.hash(text), FileMode.BLOB) for text in texts
+    )
+    try:
+        return not repository.merge_file_from_index(ancestor, left, right).automergeable
+    finally:
+        # The repository is in a reference cycle, and would keep the text until it is collected.
+        blobs.clear()
