@@ -37,9 +37,12 @@ def document() -> Schema:
         types, ref_template="#/components/schemas/{name}"
     )
     schemas = dict(zip(types, references, strict=True))
+    for route in ROUTES:
+        if route.body:
+            _describe_defaults(components[route.body.__name__])
     paths: defaultdict[str, Schema] = defaultdict(dict)
     for route in ROUTES:
-        paths[route.path][route.method.lower()] = _operation(route, schemas)
+        paths[route.template][route.method.lower()] = _operation(route, schemas)
     return {
         "openapi": "3.1.0",
         "info": {"title": "hookstate", "version": __version__},
@@ -80,15 +83,24 @@ def _parameters(route: Route) -> list[Schema]:
     if route.params is None:
         return []
     _, components = msgspec.json.schema_components([route.params])
+    declared = components[route.params.__name__]
     return [
         {
             "name": name,
             "in": "path" if name in route.path_names else "query",
-            "required": name in route.path_names,
+            "required": name in declared["required"],
             "schema": schema,
         }
-        for name, schema in components[route.params.__name__]["properties"].items()
+        for name, schema in declared["properties"].items()
     ]
+
+
+def _describe_defaults(body: Schema) -> None:
+    """Client generators take a field with a `default` for one that is always there."""
+    for field in body["properties"].values():
+        if (default := field.pop("default", None)) is not None:
+            said = f"If left out: `{msgspec.json.encode(default).decode()}`."
+            field["description"] = f"{field.get('description', '')} {said}".strip()
 
 
 def _json(schema: Schema) -> Schema:

@@ -26,6 +26,17 @@ class Page(Struct, Generic[T]):
     pagination: Pagination
 
 
+class FeedPosition(Struct):
+    cursor: str
+
+
+class Feed(Struct, Generic[T]):
+    """A page of a list that never ends, so there is always a cursor to go on from."""
+
+    data: list[T]
+    pagination: FeedPosition
+
+
 class Paged(Params, kw_only=True):
     limit: Annotated[int, Meta(ge=1, le=LARGEST_PAGE)] = LARGEST_PAGE
     cursor: Annotated[str, Meta(description="From the page before.")] | UnsetType = UNSET

@@ -1,25 +1,25 @@
 """Routes are typed functions. Their annotations check requests and make the OpenAPI document."""
 
 import asyncio
-import math
 import re
 from collections.abc import Awaitable, Callable, Sequence
-from functools import partial
-from typing import Any, Generic, TypeVar, get_type_hints
+from functools import cache, partial
+from typing import Any, Generic, TypeVar, get_origin, get_type_hints
 
 import msgspec
 from aiohttp import web
 from msgspec import Struct
 
 from hookstate.api.errors import ApiError, Code, as_api_error
+from hookstate.api.rate_limit import spend_github_request
 from hookstate.server.service import Service
 from reconcile.github.failures import GitHubError
 from store.errors import StoreError
 from store.tables.tenants import Key
-from store.tenants import rate_limit
 from store.vocabulary import DEFAULT_FACTORY, KeyPermission
 
 T = TypeVar("T")
+P = TypeVar("P", bound="Params")
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
 WebHandler = Callable[[web.Request], Awaitable[web.Response]]
 
@@ -56,19 +56,7 @@ class Call:
             )
 
     async def spend_github_request(self) -> None:
-        """Count this call against the factory's rate limit."""
-        if self.service.github is None:
-            raise ApiError("github_request_failed", "hookstate has no App credentials")
-        limit = self.service.settings.rate_limit
-        allowance = await self.store.write(rate_limit.spend_request, self.factory, limit)
-        self.headers["X-RateLimit-Limit"] = str(limit)
-        self.headers["X-RateLimit-Remaining"] = str(allowance.remaining)
-        self.headers["X-RateLimit-Reset"] = str(math.ceil(allowance.resets_at * 1000))
-        if not allowance.granted:
-            self.headers["Retry-After"] = str(allowance.retry_after)
-            raise ApiError(
-                "rate_limited", f"a factory may have GitHub called {limit} times a minute"
-            )
+        await spend_github_request(self.service, self.factory, self.headers)
 
 
 class Route:
@@ -83,13 +71,15 @@ class Route:
         around: Callable[[WebHandler], WebHandler],
     ) -> None:
         self.method, self.path, self.handler = method, path, handler
+        # The path without its patterns, such as the one in {path:.+}.
+        self.template = re.sub(r"{(\w+):[^}]*}", r"{\1}", path)
         self.permission, self.status, self.errors = permission, status, errors
         self._around = around
         hints = get_type_hints(handler)
         self.params: type[Params] | None = hints.get("params")
         self.body: type[Struct] | None = hints.get("body")
         self.response: Any = hints["return"]
-        self.path_names = re.findall(r"{(\w+)}", path)
+        self.path_names = re.findall(r"{(\w+)}", self.template)
 
     def served_by(self, service: Service) -> WebHandler:
         return self._around(partial(self._handle, service))
@@ -98,7 +88,7 @@ class Route:
         call = Call(service, request, self)
         try:
             await call.admit()
-            arguments: list[Any] = [_params(request, self.params)] if self.params else []
+            arguments: list[Any] = [parse_params(request, self.params)] if self.params else []
             if self.body:
                 arguments.append(await _body(request, self.body))
             result = await self.handler(call, *arguments)
@@ -135,17 +125,27 @@ def route(
     return register
 
 
-def _params(request: web.Request, shape: type[Params]) -> Params:
+def parse_params(request: web.Request, shape: type[P]) -> P:
+    """A list may be given with commas between its items, or by repeating the parameter."""
     if not request.raw_path.isascii():
         raise ApiError("bad_request", "the URL must be percent-encoded")
-    given: dict[str, str] = request.match_info
+    given: dict[str, Any] = request.match_info
     if request.query_string:
-        query = request.query
-        given = {name: ",".join(query.getall(name)) for name in set(query)} | given
+        query = {name: ",".join(request.query.getall(name)) for name in set(request.query)}
+        lists = query.keys() & _list_names(shape)
+        split = {name: [item.strip() for item in query[name].split(",")] for name in lists}
+        given = query | split | given
     try:
         return msgspec.convert(given, shape, strict=False)
     except msgspec.ValidationError as error:
         raise ApiError("bad_request", f"bad parameter: {error}".replace("$.", "")) from None
+
+
+@cache
+def _list_names(shape: type[Params]) -> set[str]:
+    hints = get_type_hints(shape)
+    fields = msgspec.structs.fields(shape)
+    return {field.encode_name for field in fields if get_origin(hints[field.name]) is list}
 
 
 async def _body(request: web.Request, shape: type[Struct]) -> Struct:

@@ -1,8 +1,9 @@
 """Phrases that the commands and the status page share. Pure."""
 
 import json
+import time
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 
 from store.tables.feed import Event
 from store.vocabulary import DAY, HOUR
@@ -17,8 +18,9 @@ def duration(seconds: float) -> str:
     return f"{max(0, seconds):.0f} s"
 
 
-def ago(moment: datetime | None) -> str:
-    return f"{duration((datetime.now(UTC) - moment).total_seconds())} ago" if moment else "never"
+def ago(moment: datetime | None, now: float | None = None) -> str:
+    """`now` is the wall clock unless it is given."""
+    return f"{duration((now or time.time()) - moment.timestamp())} ago" if moment else "never"
 
 
 def counted(count: int, one: str, many: str | None = None) -> str:

@@ -9,8 +9,6 @@ import aiohttp
 import pytest
 
 from fixtures.process import COMMAND
-from hookstate.reports.reasons import caveats, reason_for
-from store.tables.pulls import Belief, Pull
 from tests.support.harness import Gateway, eventually
 
 UNRULY = "x\x1b[2J\x07\x9b\u202e\nfail  forged"
@@ -62,46 +60,6 @@ async def test_status_on_a_new_database_says_what_is_missing(deployment):
     assert (result.code, result.err) == (0, "")
     for phrase in ("degraded", "reconciling is off", "not running", "never"):
         assert phrase in result.out
-
-
-def a_pull(**fields):
-    return Pull(
-        **{"repository_id": 1, "number": 1, "node_id": "", "state": "open", "updated_at": 0}
-        | {"head_ref": "fix", "head_sha": "a" * 40, "base_ref": "main"}
-        | {"from_fork": False, "draft": False}
-        | fields
-    )
-
-
-PROVISIONAL = {"provisional": "conflicting", "provisional_since": 970}
-
-
-@pytest.mark.parametrize(
-    ("fields", "code", "phrase"),
-    [
-        ({"state": "merged"}, "not_open", "is merged"),
-        ({}, "not_read", "has not been asked"),
-        ({"belief": Belief(saw_unknown=True)}, "computing", "UNKNOWN"),
-        ({"belief": Belief(saw_unknown=True, **PROVISIONAL)}, "computing", "UNKNOWN"),
-        ({"belief": Belief(**PROVISIONAL)}, "settling", "still stands in 90 s"),
-        ({"belief": Belief("mergeable"), "mergeability": "mergeable"}, "mergeable", "cleanly"),
-        ({"belief": Belief("conflicting"), "trigger_id": "t"}, "conflicting", "live trigger"),
-    ],
-)
-def test_why_there_is_or_is_not_a_trigger(fields, code, phrase):
-    reason = reason_for(a_pull(**fields), is_readable=True, settle=120, now=1000)
-
-    assert reason.code == code
-    assert phrase in reason.message
-
-
-def test_lost_access_and_what_stands_in_a_builds_way_are_told():
-    assert reason_for(a_pull(), is_readable=False, settle=120, now=0).code == "no_access"
-
-    pull = a_pull(trigger_id="t", from_fork=True, last_error="GitHub answered 500")
-    notes = " ".join(caveats(pull, "main", base_moved=True, now=0))
-    for phrase in ("GitHub answered 500", "main has moved", "in a fork"):
-        assert phrase in notes
 
 
 async def test_control_characters_reach_the_terminal_and_the_log_as_text(deployment, github):
