@@ -80,7 +80,7 @@ class Registration:
             return _page(403, problem="This answer does not belong to this run of hookstate setup.")
         code = request.query.get("code")
         if not code:
-            return _page(400, problem="GitHub sent no code. Start again from the first page.")
+            return _page(400, problem="GitHub sent no code.", first_page=self.url)
         async with self._one_at_a_time:
             try:
                 # A code works once. The App stays in memory, so that a reload can retry storing.
@@ -90,7 +90,7 @@ class Registration:
             except Mistake as mistake:
                 problem = f"{mistake}. Setup is still waiting."
                 note(f"hookstate: {problem}")
-                return _page(503, problem=problem)
+                return _page(503, problem=problem, first_page=self.url, may_retry=True)
             self._kept.set()
         return _page(200, install_url=install_url(self._app))
 

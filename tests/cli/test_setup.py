@@ -207,6 +207,7 @@ async def test_a_failed_exchange_can_be_retried(github, start, fault, cause):
     back = await run.confirm_on_github()
     status, page, _ = await fetch(back)
     assert status == 503
+    assert f'<a href="{back.origin()}/?state={back.query["state"]}">Start again' in page
     await run.complete(back)
     for shown in (page, run.output):
         assert cause in shown
