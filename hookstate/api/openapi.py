@@ -2,18 +2,23 @@
 
 from collections import defaultdict
 from functools import cache
-from typing import Any
+from itertools import chain
+from typing import Any, get_args
 
 import msgspec
 from aiohttp import web
 
 from hookstate import __version__
 from hookstate.api.errors import STATUS, Code, ErrorBody
+from hookstate.api.event_data import DATA_PARTS
 from hookstate.api.routing import FACTORY_HEADER, ROUTES, One, Route
 from hookstate.reports.health import Health
+from store.views.events import EventView
+from store.vocabulary import EventType
 
 Schema = dict[str, Any]
 
+REFERENCE = "#/components/schemas/{name}"
 ERRORS_WITH_A_KEY: list[Code] = [
     "bad_request",
     "unauthorized",
@@ -32,11 +37,11 @@ FACTORY_PARAMETER = {
 @cache
 def document() -> Schema:
     bodies = (each for route in ROUTES for each in (route.body, route.response))
-    types = list(dict.fromkeys([ErrorBody, *(t for t in bodies if t not in (None, web.Response))]))
-    references, components = msgspec.json.schema_components(
-        types, ref_template="#/components/schemas/{name}"
-    )
+    named = dict.fromkeys([ErrorBody, *bodies, *chain(*DATA_PARTS.values())])
+    types = [each for each in named if each not in (None, web.Response)]
+    references, components = msgspec.json.schema_components(types, ref_template=REFERENCE)
     schemas = dict(zip(types, references, strict=True))
+    _split_events_by_type(components, schemas)
     for route in ROUTES:
         if route.body:
             _describe_defaults(components[route.body.__name__])
@@ -93,6 +98,22 @@ def _parameters(route: Route) -> list[Schema]:
         }
         for name, schema in declared["properties"].items()
     ]
+
+
+def _split_events_by_type(components: Schema, schemas: dict[Any, Schema]) -> None:
+    """Make the event a union, so that a client that has checked `type` knows what `data` is."""
+    common = components["EventFields"] = components[EventView.__name__] | {"title": "EventFields"}
+    for field in ("type", "data"):
+        del common["properties"][field]
+        common["required"].remove(field)
+
+    def variant(event_type: EventType) -> Schema:
+        data = {"allOf": [schemas[part] for part in DATA_PARTS[event_type]]}
+        properties = {"type": {"const": event_type}, "data": data}
+        own = {"type": "object", "properties": properties, "required": [*properties]}
+        return {"allOf": [{"$ref": REFERENCE.format(name="EventFields")}, own]}
+
+    components[EventView.__name__] = {"oneOf": [*map(variant, get_args(EventType))]}
 
 
 def _describe_defaults(body: Schema) -> None:
