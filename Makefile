@@ -5,7 +5,7 @@ PYTEST := $(BIN)/pytest -q -n 4 --dist worksteal
 # The tests start the command a hundred times, and each start would compile it anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run demo test test-postgres test-packaging soak bench lint
+.PHONY: run demo test test-postgres test-packaging test-client soak bench lint
 
 run: .venv/installed
 	@echo "The hookstate command is in $(BIN); \`. $(BIN)/activate\` puts it on your PATH."
@@ -18,10 +18,13 @@ test: .venv/installed-dev
 	$(PYTEST)
 
 test-postgres: .venv/installed-dev
-	$(BIN)/python -m fixtures.postgres $(PYTEST) -m 'database and not soak and not packaging'
+	$(BIN)/python -m fixtures.postgres $(PYTEST) -m 'database and not soak and not packaging and not typescript'
 
 test-packaging: .venv/installed-dev
 	$(PYTEST) -m packaging --timeout 900
+
+test-client: .venv/installed-dev
+	$(PYTEST) -m typescript --timeout 600
 
 soak: .venv/installed-dev
 	$(PYTEST) -m soak --timeout 1800

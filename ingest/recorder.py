@@ -10,7 +10,7 @@ from ingest.interpret import failed
 from store import deliveries
 from store.database import Store
 from store.deliveries import Received
-from store.errors import Unavailable
+from store.errors import StatementFailed, Unavailable
 from store.tables.deliveries import Delivery
 
 LARGEST_GROUP = 256
@@ -21,13 +21,15 @@ TURNS_TO_A_HANDLER = 3
 LOGGED_ONE_BY_ONE = 8
 REFUSING_SECONDS = 30
 
+Waiting = tuple[Received, asyncio.Future[bool]]
+
 log = structlog.get_logger()
 
 
 class Recorder:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._waiting: list[tuple[Received, asyncio.Future[bool]]] = []
+        self._waiting: list[Waiting] = []
         self._committer: asyncio.Task[None] | None = None
         self._refusing_until = 0.0
 
@@ -50,20 +52,34 @@ class Recorder:
             group = self._waiting[:LARGEST_GROUP]
             del self._waiting[:LARGEST_GROUP]
             try:
-                were_new = await record_group(self._store, [received for received, _ in group])
+                await self._commit(group)
             except Exception as error:
-                self._refusing_until = time.monotonic() + REFUSING_SECONDS
                 # Those behind would only wait as long again for the same answer.
-                refused, self._waiting = group + self._waiting, []
-                for _, outcome in refused:
-                    if not outcome.done():
-                        outcome.set_exception(Unavailable(str(error)))
-            else:
-                self._refusing_until = 0
-                for (_, outcome), was_new in zip(group, were_new, strict=True):
-                    if not outcome.done():
-                        outcome.set_result(was_new)
+                self._refuse(group + self._waiting, error)
+                self._waiting = []
         self._committer = None
+
+    async def _commit(self, group: list[Waiting]) -> None:
+        try:
+            were_new = await record_group(self._store, [received for received, _ in group])
+        except StatementFailed as error:
+            if len(group) == 1:
+                self._refuse(group, error)
+            else:
+                # The others may not need that statement.
+                for alone in group:
+                    await self._commit([alone])
+        else:
+            self._refusing_until = 0
+            for (_, outcome), was_new in zip(group, were_new, strict=True):
+                if not outcome.done():
+                    outcome.set_result(was_new)
+
+    def _refuse(self, group: list[Waiting], error: Exception) -> None:
+        self._refusing_until = time.monotonic() + REFUSING_SECONDS
+        for _, outcome in group:
+            if not outcome.done():
+                outcome.set_exception(Unavailable(str(error)))
 
     async def _gather(self) -> None:
         """Let the event loop take in what has already arrived. Nothing waits for a timer."""
@@ -75,10 +91,13 @@ class Recorder:
 
 
 async def record_group(store: Store, group: Sequence[Received]) -> list[bool]:
-    """Record in order. A delivery that cannot be applied fails alone."""
+    """Record in order. A delivery whose own content cannot be applied is kept, marked failed.
+
+    Where the database is at fault nothing is kept, so that it can be sent or fetched again.
+    """
     try:
         were_new = await store.write(deliveries.record, group)
-    except Unavailable:
+    except (Unavailable, StatementFailed):
         raise
     except Exception as error:
         if len(group) > 1:

@@ -1,6 +1,8 @@
-"""The store's front door: run a function against the database, off the event loop."""
+"""`Store`: runs a function against the database, off the event loop."""
 
 import asyncio
+import logging
+import math
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -9,11 +11,11 @@ from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
 
 from store.db import schema
-from store.db.backend import Backend, Lane, Session
+from store.db.backend import Backend, Connection, Session
 from store.db.reader import Reader
 from store.db.sqlite import Sqlite
 from store.db.transaction import Transaction
-from store.errors import Invalid, Unavailable
+from store.errors import Invalid, StatementFailed, Unavailable
 from store.vocabulary import Clock
 
 P = ParamSpec("P")
@@ -21,11 +23,20 @@ T = TypeVar("T")
 
 # Behind a stuck database, a request gives up rather than wait out each one ahead of it.
 QUEUE_WAIT_SECONDS = 3
+# A statement that nobody runs again cannot show that it was mended.
+STATEMENT_ERROR_SECONDS = 300
+
+log = logging.getLogger(__name__)
 
 
 class Store:
     def __init__(
-        self, backend: Backend, writer: Lane, scanner: Lane, readers: list[Lane], clock: Clock
+        self,
+        backend: Backend,
+        writer: Connection,
+        scanner: Connection,
+        readers: list[Connection],
+        clock: Clock,
     ) -> None:
         self.backend, self.clock = backend, clock
         self.last_write_failed = False
@@ -33,21 +44,29 @@ class Store:
         self._scanner = scanner
         self._readers = cycle(readers)
         self._listeners: list[asyncio.Event] = []
+        # By the function that ran the statement: the database's message, and when it came.
+        self._statement_errors: dict[object, tuple[str, float]] = {}
+
+    @property
+    def statement_error(self) -> str | None:
+        """Why the database lately refused a statement, unless that one has worked since."""
+        since = self.clock() - STATEMENT_ERROR_SECONDS
+        return next((error for error, at in self._statement_errors.values() if at > since), None)
 
     async def read(
         self, query: Callable[Concatenate[Reader, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """For lookups and single pages."""
-        return await _in_turn(
-            next(self._readers), lambda s: query(Reader(s, self.clock()), *args, **kwargs)
+        return await self._call(
+            next(self._readers), query, lambda s: query(Reader(s, self.clock()), *args, **kwargs)
         )
 
     async def scan(
         self, query: Callable[Concatenate[Reader, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """For long reads, on a connection of their own so that gateways do not wait for them."""
-        return await self._scanner.call(
-            lambda session: query(Reader(session, self.clock()), *args, **kwargs)
+        return await self._call(
+            self._scanner, query, lambda s: query(Reader(s, self.clock()), *args, **kwargs)
         )
 
     async def write(
@@ -67,7 +86,7 @@ class Store:
             return result
 
         try:
-            result = await _in_turn(self._writer, transact)
+            result = await self._call(self._writer, change, transact)
         except Unavailable:
             self.last_write_failed = True
             raise
@@ -90,16 +109,24 @@ class Store:
         for listener in self._listeners:
             listener.set()
 
+    async def _call(
+        self, connection: Connection, origin: object, function: Callable[[Session], T]
+    ) -> T:
+        longest_wait = math.inf if connection is self._scanner else QUEUE_WAIT_SECONDS
+        try:
+            result = await connection.call(function, longest_wait)
+        except StatementFailed as error:
+            log.exception("an SQL statement failed")
+            self._statement_errors[_code_of(origin)] = str(error), self.clock()
+            raise
+        if self._statement_errors:
+            self._statement_errors.pop(_code_of(origin), None)
+        return result
 
-async def _in_turn(lane: Lane, function: Callable[[Session], T]) -> T:
-    deadline = time.monotonic() + QUEUE_WAIT_SECONDS
 
-    def unless_late(session: Session) -> T:
-        if time.monotonic() > deadline:
-            raise Unavailable("the database is not keeping up")
-        return function(session)
-
-    return await lane.call(unless_late)
+def _code_of(function: object) -> object:
+    """A closure is a new object at each call, but its code stays the same."""
+    return getattr(function, "__code__", type(function))
 
 
 @asynccontextmanager
@@ -109,11 +136,11 @@ async def open_store(
     """Open a SQLite file or a PostgreSQL URL, creating the tables if there are none."""
     backend = _backend(location)
     async with AsyncExitStack() as stack:
-        lanes = []
-        for number in range(2 + backend.quick_readers):
-            lanes.append(await backend.open_lane(writes=number == 0))
-            stack.push_async_callback(lanes[-1].close)
-        writer, scanner, *readers = lanes
+        connections = []
+        for number in range(2 + backend.readers):
+            connections.append(await backend.connect(writes=number == 0))
+            stack.push_async_callback(connections[-1].close)
+        writer, scanner, *readers = connections
         await schema.prepare(backend, await writer.call(backend.schema_revision), migrate=migrate)
         yield Store(backend, writer, scanner, readers, clock)
 

@@ -9,6 +9,10 @@ class Unavailable(StoreError):
     """The database is locked, full or out of reach. The same request may succeed later."""
 
 
+class StatementFailed(StoreError):
+    """The database refuses our SQL, as when an index is missing. Waiting will not help."""
+
+
 class NotFound(StoreError):
     """No such thing, or none that the caller may see."""
 

@@ -1,12 +1,15 @@
 """What a database must provide. Everything above this is the same on SQLite and PostgreSQL."""
 
+import math
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, ClassVar, TypeVar
 
 import sqlalchemy as sa
 
 from store.db.records import Row
+from store.errors import StoreError, Unavailable
 
 T = TypeVar("T")
 
@@ -14,7 +17,7 @@ LOCK_WAIT_SECONDS = 2
 
 
 class Session(ABC):
-    """One connection, used only from its own thread."""
+    """The blocking side of a `Connection`, used only on its thread."""
 
     dialect: ClassVar[sa.Dialect]
 
@@ -48,15 +51,38 @@ class Session(ABC):
     def delete(self, table: sa.Table, keys: Sequence[Row]) -> None: ...
 
 
-class Lane(ABC):
-    """A thread with a session. A whole function crosses over at once, not each statement."""
+class Connection(ABC):
+    """A session on a thread of its own, so that the event loop never waits for the database.
 
-    @abstractmethod
-    async def call(self, function: Callable[[Session], T]) -> T:
-        """Raises `Unavailable` when the database is at fault, rather than the function."""
+    A whole function crosses to that thread at once: the trip costs more than most statements.
+    """
+
+    async def call(self, function: Callable[[Session], T], longest_wait: float = math.inf) -> T:
+        """Run `function` after those ahead of it, unless they take over `longest_wait` seconds."""
+        deadline = time.monotonic() + longest_wait
+
+        def unless_late(session: Session) -> T:
+            if time.monotonic() > deadline:
+                raise Unavailable("the database is not keeping up")
+            return function(session)
+
+        try:
+            return await self._submit(unless_late)
+        except Exception as error:
+            if failure := self._classify(error):
+                raise failure from error
+            raise
 
     @abstractmethod
     async def close(self) -> None: ...
+
+    @abstractmethod
+    def _submit(self, function: Callable[[Session], T]) -> Awaitable[T]: ...
+
+    @abstractmethod
+    def _classify(self, error: Exception) -> StoreError | None:
+        """`Unavailable` or `StatementFailed`. None for a value that the database rejects, and
+        for an error that is not the driver's."""
 
 
 class Backend(ABC):
@@ -64,10 +90,13 @@ class Backend(ABC):
     """Where the data is, with no password."""
 
     write_lock: ClassVar[str]
-    quick_readers: ClassVar[int]
+    """The statement that takes the write lock."""
+
+    readers: ClassVar[int]
+    """How many connections serve `Store.read`."""
 
     @abstractmethod
-    async def open_lane(self, *, writes: bool = False) -> Lane: ...
+    async def connect(self, *, writes: bool = False) -> Connection: ...
 
     @abstractmethod
     def engine(self) -> sa.Engine:

@@ -14,14 +14,17 @@ class Reader:
         self.session, self.now = session, now
 
     def rows(self, statement: Statement, /, **parameters: Any) -> list[Row]:
-        sql, defaults = compiled(statement, self.session.dialect)
-        return self.session.run(sql, defaults | parameters)
+        query = compiled(statement, self.session.dialect)
+        return self.session.run(query.sql, query.bind(parameters))
 
     def column(self, statement: Statement, /, **parameters: Any) -> list[Any]:
         return [row[0] for row in self.rows(statement, **parameters)]
 
     def records(self, kind: type[R], statement: Statement, /, **parameters: Any) -> list[R]:
-        return list(map(LAYOUTS[kind].from_row, self.rows(statement, **parameters)))
+        layout = LAYOUTS[kind]
+        if compiled(statement, self.session.dialect).columns != layout.columns:
+            raise TypeError(f"the statement must select the columns of {layout.table}, in order")
+        return list(map(layout.from_row, self.rows(statement, **parameters)))
 
     def first(self, kind: type[R], statement: Statement, /, **parameters: Any) -> R | None:
         return next(iter(self.records(kind, statement, **parameters)), None)

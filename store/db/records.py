@@ -6,12 +6,12 @@ with the same fields. `table(Pull)` gives the SQLAlchemy table to build statemen
 
 from collections.abc import Callable, Sequence
 from operator import attrgetter
-from typing import Any, Generic, TypeVar, cast
+from types import FunctionType
+from typing import Any, Generic, NoReturn, TypeVar, cast
 
 import msgspec
 import sqlalchemy as sa
 from sqlmodel import SQLModel
-from sqlmodel.main import SQLModelConfig  # type: ignore[attr-defined]
 
 R = TypeVar("R", bound=SQLModel)
 Row = Sequence[Any]
@@ -22,7 +22,7 @@ INT64 = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 class Table(SQLModel):
     # Rows never pass through pydantic, so it need not build validators for them.
-    model_config = SQLModelConfig(arbitrary_types_allowed=True, defer_build=True)
+    model_config = {"arbitrary_types_allowed": True, "defer_build": True}
 
 
 class JsonText(sa.Text):
@@ -34,6 +34,7 @@ class Layout(Generic[R]):
 
     def __init__(self, model: type[R]) -> None:
         self.table = SQLModel.metadata.tables[str(model.__tablename__)]
+        self.columns = tuple(self.table.columns.keys())
         self.key: Callable[[R], Any] = attrgetter(*self.table.primary_key.columns.keys())
         self.struct = cast(type[R], _struct_like(model))
         self._decoders: list[tuple[int, Callable[[Any], Any]]] = []
@@ -79,9 +80,43 @@ def table(record_type: type[SQLModel]) -> sa.Table:
     return LAYOUTS[record_type].table
 
 
+class _RecordType(msgspec.StructMeta):
+    """To a type checker a record is still a SQLModel. This says why it cannot be used as one."""
+
+    def __getattribute__(cls, name: str) -> Any:
+        # Otherwise `Pull.number == 1` would be plain False, and match no row.
+        if name in super().__getattribute__("__struct_fields__"):
+            raise AttributeError(f"{cls.__name__}.{name} is not a column; {_use_table(cls)}")
+        return super().__getattribute__(name)
+
+    def __clause_element__(cls) -> NoReturn:
+        raise TypeError(f"{cls.__name__} is not a table; {_use_table(cls)}")
+
+
+def _use_table(kind: type) -> str:
+    return f"build statements from table({kind.__name__})"
+
+
+class _ModelOnly:
+    """Stands where a SQLModel has a method such as `model_dump`."""
+
+    def __get__(self, record: object, kind: type) -> NoReturn:
+        raise AttributeError(f"{kind.__name__} is a struct and not a model; use msgspec.structs")
+
+
 def _struct_like(model: type[SQLModel]) -> type[msgspec.Struct]:
-    fields = [
-        (name, field.annotation) if field.is_required() else (name, field.annotation, field.default)
-        for name, field in model.model_fields.items()
-    ]
-    return msgspec.defstruct(model.__name__, cast(Any, fields), module=model.__module__)
+    fields = model.model_fields
+    namespace: dict[str, Any] = {
+        "__module__": model.__module__,
+        "__annotations__": {name: field.annotation for name, field in fields.items()},
+    }
+    namespace |= {n: _ModelOnly() for n in dir(SQLModel) if n[0] != "_" and n not in fields}
+    for name, member in vars(model).items():
+        if isinstance(member, property | FunctionType) and not name.startswith("__"):
+            namespace[name] = member
+    for name, field in fields.items():
+        if field.default_factory:
+            namespace[name] = msgspec.field(default_factory=cast(Any, field.default_factory))
+        elif not field.is_required():
+            namespace[name] = field.default
+    return cast(type[msgspec.Struct], _RecordType(model.__name__, (msgspec.Struct,), namespace))

@@ -1,7 +1,7 @@
 """Statements, compiled once for each database."""
 
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 from weakref import WeakKeyDictionary
 
 import msgspec
@@ -13,19 +13,50 @@ from sqlalchemy.sql.functions import FunctionElement
 Statement = sa.ClauseElement
 Select = TypeVar("Select", bound=sa.Select[Any])
 Condition = sa.ColumnElement[bool]
-Compiled = tuple[str, dict[str, Any]]
+
+
+class Compiled:
+    """A statement's text for one database, and the parameters that it takes."""
+
+    def __init__(self, statement: Statement, dialect: sa.Dialect) -> None:
+        result = cast(SQLCompiler, statement.compile(dialect=dialect))
+        unset = {name: bind for bind, name in result.bind_names.items() if bind.required}
+        if any(bind.expanding for bind in unset.values()):
+            raise TypeError("a list cannot be a parameter of in_(); use among() and as_list()")
+        # Gives each value of an in_([…]) a parameter of its own.
+        expanded = result.construct_expanded_state(dict.fromkeys(unset))
+        self.sql = expanded.statement
+        self.columns = tuple(getattr(statement, "exported_columns", {}).keys())
+        # SQLAlchemy leaves the defaults of an INSERT to its own engine, which is not used.
+        defaults = {each.key: _default_of(each) for each in result.insert_prefetch}
+        self._constants = dict(expanded.parameters) | defaults
+        self._required = frozenset(unset)
+
+    def bind(self, given: dict[str, Any]) -> dict[str, Any]:
+        if missing := self._required.difference(given):
+            raise TypeError(
+                f"the statement needs {', '.join(sorted(missing))}, "
+                f"and was given {', '.join(sorted(given)) or 'nothing'}"
+            )
+        return self._constants | given
+
+
+def _default_of(column: sa.Column[Any]) -> Any:
+    if not isinstance(column.default, sa.ColumnDefault) or not column.default.is_scalar:
+        raise TypeError(f"the INSERT must give {column.name} a value")
+    return column.default.arg
+
 
 _compiled: WeakKeyDictionary[Statement, dict[str, Compiled]] = WeakKeyDictionary()
 
 
 def compiled(statement: Statement, dialect: sa.Dialect) -> Compiled:
-    """The text and its default parameters. Keep a hot statement alive to compile it only once."""
+    """Keep a hot statement alive to compile it only once."""
     by_dialect = _compiled.get(statement)
     if by_dialect is None:
         by_dialect = _compiled[statement] = {}
     if dialect.name not in by_dialect:
-        result = statement.compile(dialect=dialect)
-        by_dialect[dialect.name] = str(result), dict(result.params or {})
+        by_dialect[dialect.name] = Compiled(statement, dialect)
     return by_dialect[dialect.name]
 
 

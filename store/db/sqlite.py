@@ -3,7 +3,7 @@
 import asyncio
 import fcntl
 import sqlite3
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -14,10 +14,10 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import sqlite
 from sqlalchemy.dialects.sqlite.base import SQLiteCompiler
 
-from store.db.backend import LOCK_WAIT_SECONDS, Backend, Lane, Session
+from store.db.backend import LOCK_WAIT_SECONDS, Backend, Connection, Session
 from store.db.records import Row
 from store.db.sql import param
-from store.errors import Unavailable
+from store.errors import StatementFailed, StoreError, Unavailable
 
 T = TypeVar("T")
 
@@ -31,10 +31,18 @@ PRAGMAS = """
     PRAGMA wal_autocheckpoint = 8000;
     PRAGMA journal_size_limit = 67108864;
 """
-
-# Finding an adapter is quick. Without one, sqlite3 searches for a way to bind each such value.
-sqlite3.register_adapter(bool, int)
-sqlite3.register_adapter(type(None), lambda null: null)
+OUTAGES = {
+    sqlite3.SQLITE_BUSY,
+    sqlite3.SQLITE_CANTOPEN,
+    sqlite3.SQLITE_CORRUPT,
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_LOCKED,
+    sqlite3.SQLITE_NOTADB,
+    sqlite3.SQLITE_PERM,
+    sqlite3.SQLITE_PROTOCOL,
+    sqlite3.SQLITE_READONLY,
+}
 
 
 class _CompilerWithHints(SQLiteCompiler):
@@ -100,67 +108,64 @@ class _RowStatements:
 _statements = cache(_RowStatements)
 
 
-class _Connection(aiosqlite.Connection):
-    async def call(self, function: Callable[[Session], T]) -> T:
-        # aiosqlite's public methods make one trip to its thread for each statement.
-        result: T = await self._execute(function, SqliteSession(self._conn))  # type: ignore[no-untyped-call]
-        return result
-
-
-class SqliteLane(Lane):
-    def __init__(self, connection: _Connection) -> None:
-        self._connection = connection
-
-    async def call(self, function: Callable[[Session], T]) -> T:
-        try:
-            return await self._connection.call(function)
-        except sqlite3.DatabaseError as error:
-            # The base class itself stands for a damaged file; other subclasses, for our bugs.
-            if type(error) in (sqlite3.OperationalError, sqlite3.DatabaseError):
-                raise Unavailable(f"SQLite says: {error}") from error
-            raise
+class SqliteConnection(Connection):
+    def __init__(self, driver: aiosqlite.Connection) -> None:
+        self._driver = driver
+        self._session = SqliteSession(driver._conn)
 
     async def close(self) -> None:
-        await self._connection.close()
+        await self._driver.close()
+
+    def _submit(self, function: Callable[[Session], T]) -> Awaitable[T]:
+        # Private, so aiosqlite's version is capped. Its public methods take one statement each.
+        return self._driver._execute(function, self._session)  # type: ignore[no-untyped-call]
+
+    def _classify(self, error: Exception) -> StoreError | None:
+        # The low byte of an extended code is the primary one.
+        code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_OK) & 0xFF
+        if code in OUTAGES:
+            return Unavailable(f"SQLite says: {error}")
+        if code == sqlite3.SQLITE_ERROR:
+            return StatementFailed(f"SQLite refuses a statement: {error}")
+        return None
 
 
 class Sqlite(Backend):
     write_lock = WRITE_LOCK
-    quick_readers = 1
+    readers = 1
 
     def __init__(self, path: Path) -> None:
         self.location = str(path)
         self._path = path
         self._served_mark = path.with_name(f"{path.name}-served")
 
-    async def open_lane(self, *, writes: bool = False) -> Lane:
+    async def connect(self, *, writes: bool = False) -> Connection:
         try:
-            connection = _Connection(self._connect, iter_chunk_size=64)
-            await connection
+            driver = await aiosqlite.Connection(self._open, iter_chunk_size=64)
             if writes:
-                await connection.execute_fetchall(WRITER_CACHE)
+                await driver.execute_fetchall(WRITER_CACHE)
         except (OSError, sqlite3.DatabaseError) as error:
             raise Unavailable(f"cannot open the database {self._path}: {error}") from error
-        return SqliteLane(connection)
+        return SqliteConnection(driver)
 
     def engine(self) -> sa.Engine:
-        return sa.create_engine("sqlite://", creator=self._connect, poolclass=sa.NullPool)
+        return sa.create_engine("sqlite://", creator=self._open, poolclass=sa.NullPool)
 
     async def watch(self, on_commit: Callable[[], None]) -> None:
-        lane = await self.open_lane()
+        connection = await self.connect()
         try:
             with self._served_mark.open("a") as mark:
                 fcntl.flock(mark, fcntl.LOCK_SH)
                 seen = None
                 while True:
                     with suppress(Unavailable):
-                        version = await lane.call(lambda db: db.run("PRAGMA data_version", {}))
+                        version = await connection.call(_data_version)
                         if version != seen:
                             seen = version
                             on_commit()
                     await asyncio.sleep(WATCH_INTERVAL_SECONDS)
         finally:
-            await lane.close()
+            await connection.close()
 
     async def is_served(self) -> bool:
         with self._served_mark.open("a") as mark:
@@ -175,7 +180,7 @@ class Sqlite(Backend):
             return None
         return str(session.run("SELECT version_num FROM alembic_version", {})[0][0])
 
-    def _connect(self) -> sqlite3.Connection:
+    def _open(self) -> sqlite3.Connection:
         if not self._path.exists():
             self._path.touch(mode=0o600)
         connection = sqlite3.connect(
@@ -187,3 +192,8 @@ class Sqlite(Backend):
             connection.execute("PRAGMA journal_mode = WAL")
         connection.executescript(PRAGMAS)
         return connection
+
+
+def _data_version(session: Session) -> list[Row]:
+    """It changes whenever another connection commits."""
+    return session.run("PRAGMA data_version", {})

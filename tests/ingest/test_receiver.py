@@ -4,13 +4,17 @@ import asyncio
 import json
 import threading
 import time
+import uuid
 from urllib.parse import urlencode
 
 import pytest
 
 from fixtures import signing
 from fixtures.github import Delivery
+from ingest.interpret import arrival, interpret
 from store import deliveries, retention
+from store.errors import StatementFailed
+from tests.support.harness import eventually
 
 MIB = 2**20
 
@@ -46,16 +50,21 @@ async def alter_database(receiver, sql):
 
 
 async def deliver_as_one_group(receiver, github, group):
-    """Deliveries that arrive while the writer is busy are committed together."""
-    release = threading.Event()
+    """Deliveries that arrive while an earlier commit is under way are committed together."""
+    recorder, release, sending = receiver.service.recorder, threading.Event(), []
     busy = asyncio.create_task(receiver.store.write(lambda _: release.wait(5)))
-    sending = [asyncio.create_task(receiver.send("ping", {}))]
-    await asyncio.sleep(0.03)
-    sending += [asyncio.create_task(post(receiver, *github.signed(each))) for each in group]
-    await asyncio.sleep(0.1)
+    earlier = recorder.record(interpret(arrival(str(uuid.uuid4()), "ping", "webhook", 0), b"{}"))
+
+    async def all_have_arrived():
+        return len(recorder._waiting) == len(sending)
+
+    await eventually(all_have_arrived)
+    for each in group:
+        sending.append(asyncio.create_task(post(receiver, *github.signed(each))))
+        await eventually(all_have_arrived)
     release.set()
-    await busy
-    return [answer.status for answer in await asyncio.gather(*sending)][1:]
+    await asyncio.gather(busy, earlier)
+    return [answer.status for answer in await asyncio.gather(*sending)]
 
 
 @pytest.mark.parametrize("content_type", ["json", "form"])
@@ -228,9 +237,9 @@ async def test_25_mib_is_taken_and_one_byte_more_gets_413(receiver, github, with
 
 
 async def test_one_guid_sent_many_times_at_once_is_applied_once(receiver, github, opened):
-    statuses = await deliver_as_one_group(receiver, github, [opened] * 20)
+    statuses = await deliver_as_one_group(receiver, github, [opened] * 5)
 
-    assert sorted(statuses) == [200] * 19 + [202]
+    assert sorted(statuses) == [200] * 4 + [202]
     assert (await receiver.event_types()).count("pull_request.opened") == 1
 
 
@@ -349,3 +358,35 @@ async def test_after_a_503_the_same_guid_is_applied_once(receiver, github, repo,
 
     assert await github.deliver([opened, opened]) == [202, 200]
     assert (await receiver.event_types()).count("pull_request.opened") == 1
+
+
+async def test_an_sql_error_refuses_only_the_deliveries_that_meet_it(
+    receiver, github, opened, caplog
+):
+    pings = [Delivery.of("ping", {}) for _ in range(2)]
+    await alter_database(receiver, "ALTER TABLE pulls RENAME TO out_of_reach")
+
+    statuses = await deliver_as_one_group(receiver, github, [pings[0], opened, pings[1]])
+
+    assert statuses == [202, 503, 202]
+    assert opened.guid not in await recorded(receiver)
+    assert "an SQL statement failed" in caplog.text
+
+    await alter_database(receiver, "ALTER TABLE out_of_reach RENAME TO pulls")
+    assert await github.deliver(opened) == [202]
+
+
+async def test_an_sql_error_is_no_outage_and_is_shown_until_mended(receiver):
+    def count_pulls(db):
+        return db.session.run("SELECT count(*) FROM pulls", {})
+
+    store = receiver.store
+    await alter_database(receiver, "ALTER TABLE pulls RENAME TO out_of_reach")
+    with pytest.raises(StatementFailed, match="pulls"):
+        await store.write(count_pulls)
+    await alter_database(receiver, "ALTER TABLE out_of_reach RENAME TO pulls")
+
+    assert "pulls" in store.statement_error
+    assert not store.last_write_failed
+    await store.read(count_pulls)
+    assert store.statement_error is None

@@ -10,8 +10,8 @@ import psycopg
 import sqlalchemy as sa
 from psycopg.conninfo import conninfo_to_dict
 
-from store.db.backend import LOCK_WAIT_SECONDS, Backend, Lane, Session
-from store.db.postgres.lanes import Lines, PostgresLane
+from store.db.backend import LOCK_WAIT_SECONDS, Backend, Connection, Session
+from store.db.postgres.connection import PostgresConnection, Sockets
 from store.db.postgres.session import WRITE_LOCK, WRITE_LOCK_ID
 from store.errors import Invalid
 
@@ -45,16 +45,16 @@ SESSION_SETTINGS = f"""
 
 class Postgres(Backend):
     write_lock = WRITE_LOCK
-    quick_readers = 3
+    readers = 3
 
     def __init__(self, url: str) -> None:
         given = _parse(url)
-        self._lines = Lines()
+        self._sockets = Sockets()
         self._options: dict[str, Any] = CONNECTION_DEFAULTS | given | {"autocommit": True}
         self.location = f"PostgreSQL database {given.get('dbname', '')}".strip()
 
-    async def open_lane(self, *, writes: bool = False) -> Lane:
-        return PostgresLane(self._connect, self._lines)
+    async def connect(self, *, writes: bool = False) -> Connection:
+        return PostgresConnection(self._connect, self._sockets)
 
     def engine(self) -> sa.Engine:
         def connect() -> psycopg.Connection[Any]:
@@ -75,10 +75,10 @@ class Postgres(Backend):
             try:
                 listener = await psycopg.AsyncConnection.connect(**self._options)
             except psycopg.errors.ConnectionTimeout:
-                self._lines.hang_up()
+                self._sockets.hang_up()
             except psycopg.Error:
                 # A refusal is quick, and may concern new connections only.
-                self._lines.is_silent = False
+                self._sockets.is_server_silent = False
             else:
                 with suppress(psycopg.Error):
                     await self._listen(listener, on_commit)
@@ -88,20 +88,20 @@ class Postgres(Backend):
     async def _listen(
         self, listener: psycopg.AsyncConnection[Any], on_commit: Callable[[], None]
     ) -> None:
-        self._lines.add(listener)
-        self._lines.is_silent = False
+        self._sockets.add(listener)
+        self._sockets.is_server_silent = False
         try:
-            with self._lines.expecting_answer():
+            with self._sockets.expecting_answer():
                 await listener.execute(f"SELECT pg_advisory_lock_shared({SERVED_LOCK_ID})")
             while True:
                 # Repeating it changes nothing, and shows whether the server still answers.
-                with self._lines.expecting_answer():
+                with self._sockets.expecting_answer():
                     await listener.execute("LISTEN hookstate")
                 on_commit()
                 async for _ in listener.notifies(timeout=SAFETY_POLL_SECONDS):
                     on_commit()
         finally:
-            self._lines.remove(listener)
+            self._sockets.remove(listener)
             await listener.close()
 
     async def is_served(self) -> bool:
