@@ -1,6 +1,6 @@
 """The default branch, and whether it requires a pull request."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
 
@@ -35,6 +35,12 @@ def rules_changed(tx: Transaction, fact: ProtectionRulesChanged) -> None:
         enqueue(tx, "protection", tx.one(Repository, fact.repository_id))
     elif fact.installation_id:
         enqueue_each(tx, "protection", held_by(tx, fact.installation_id), Priority.SWEEP)
+
+
+def forget(tx: Transaction, repositories: Sequence[Repository]) -> None:
+    """These are leaving their account or the App, so what was read of them no longer holds."""
+    for repository in repositories:
+        tx.delete(Protection(repository_id=repository.id))
 
 
 def set_default_branch(tx: Transaction, repository: Repository, branch: str | None) -> None:
