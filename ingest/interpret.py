@@ -33,7 +33,7 @@ def interpret(delivery: Delivery, body: bytes) -> Received:
         if delivery.event in PAYLOAD_TYPES:
             return failed(_about(delivery, payload), body, error)
     delivery.status, delivery.error = "applied" if facts else "ignored", None
-    return Received(_about(delivery, payload), body, facts)
+    return Received(_about(delivery, payload), body, facts, actor=payload.actor)
 
 
 def failed(delivery: Delivery, body: bytes, error: Exception) -> Received:

@@ -4,7 +4,7 @@ from ingest.interpret import failed, interpret, look_again
 from ingest.salvage import Malformed
 from store import deliveries
 from store.database import Store
-from store.errors import Unavailable
+from store.errors import StatementFailed, Unavailable
 from store.tables.deliveries import Delivery
 
 
@@ -21,7 +21,7 @@ async def replay(store: Store, delivery_id: str) -> Delivery:
         again = failed(delivery, body, error)
     try:
         await store.write(deliveries.replay, again)
-    except Unavailable:
+    except (Unavailable, StatementFailed):
         raise
     except Exception as error:
         await store.write(deliveries.replay, failed(delivery, body, error))

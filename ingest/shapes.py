@@ -25,9 +25,7 @@ class ListedRepository(Ref):
     full_name: Text
 
     def details(self, owner_id: int, installation_id: int | None) -> RepositoryDetails:
-        return RepositoryDetails(
-            self.id, self.node_id, self.full_name, owner_id, installation_id, None
-        )
+        return RepositoryDetails(self.id, self.node_id, self.full_name, owner_id, installation_id)
 
 
 class Repository(Ref):
@@ -35,6 +33,7 @@ class Repository(Ref):
     full_name: Text
     owner: Ref
     default_branch: Text | None = None
+    archived: bool | None = None
 
     def details(self, installation_id: int | None) -> RepositoryDetails:
         return RepositoryDetails(
@@ -44,6 +43,7 @@ class Repository(Ref):
             self.owner.id,
             installation_id,
             self.default_branch,
+            self.archived,
         )
 
 

@@ -14,6 +14,7 @@ from store.db.transaction import Cause, Transaction
 from store.errors import NotFound
 from store.facts import Fact
 from store.tables.deliveries import Bundle, Delivery
+from store.tables.feed import Actor
 
 _deliveries = table(Delivery)
 _RECORDED = sa.select(_deliveries.c.id).where(among(_deliveries.c.id, param("ids")))
@@ -25,6 +26,7 @@ class Received(Struct):
     facts: Sequence[Fact]
     # When GitHub sent it, if that was not just now.
     sent_at: float | None = None
+    actor: Actor | None = None
 
 
 def record(tx: Transaction, group: Sequence[Received]) -> list[bool]:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import product
 
 from store.database import Store
-from store.errors import Unavailable
+from store.errors import StoreError
 from store.queries import events
 from store.tenants import scope
 
@@ -60,7 +60,7 @@ class Waiters:
             try:
                 position, news = await self._store.read(events.topics, position)
                 self._wake(news)
-            except Unavailable:
+            except StoreError:
                 self._wake_all()
             self._search_from(position)
             await asyncio.sleep(PAUSE_SECONDS)

@@ -32,7 +32,9 @@ class InstallationEvent(Payload, kw_only=True):
             return [PermissionsAccepted(seen)]
         if status := STATUS_AFTER.get(self.action):
             return [msgspec.structs.replace(seen, status=status), StatusChanged(seen.id, status)]
-        return [seen, *_held(seen, self.repositories if self.action == "created" else None)]
+        if self.action == "created":
+            return [msgspec.structs.replace(seen, is_new=True), *_held(seen, self.repositories)]
+        return [seen]
 
 
 class RepositoriesEvent(Payload, kw_only=True):

@@ -2,10 +2,11 @@
 
 from msgspec import Struct
 
-from ingest.shapes import Ref, Repository
+from ingest.shapes import Account, Ref, Repository
 from store.facts import Fact
 from store.facts.repositories import RepositoryMentioned
 from store.scalars import Id, Text
+from store.tables.feed import Actor
 
 
 class Payload(Struct, kw_only=True):
@@ -13,10 +14,15 @@ class Payload(Struct, kw_only=True):
     installation: Ref | None = None
     repository: Ref | None = None
     number: Id | None = None
+    sender: Account | None = None
 
     @property
     def installation_id(self) -> int | None:
         return self.installation.id if self.installation else None
+
+    @property
+    def actor(self) -> Actor | None:
+        return Actor(self.sender.login, self.sender.id) if self.sender else None
 
     def facts(self) -> list[Fact]:
         return []

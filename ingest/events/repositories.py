@@ -2,6 +2,7 @@
 
 from ingest.events.payload import RepositoryPayload
 from store.facts import Fact
+from store.facts.protection import ProtectionRulesChanged
 from store.facts.reads import LookAgain
 from store.facts.repositories import RepositoryEdited, RepositoryHeld, RepositoryRemoved
 
@@ -13,10 +14,10 @@ class RepositoryEvent(RepositoryPayload):
         match self.action:
             case "created" | "transferred":
                 return [RepositoryHeld(details), confirm]
-            case "renamed" | "edited":
+            case "renamed" | "edited" | "archived" | "unarchived":
                 return [RepositoryEdited(details), confirm]
             case "deleted":
                 return [RepositoryRemoved(details.id, self.installation_id), confirm]
             case _:
                 # Going private or public changes which rules the plan enforces.
-                return [self.mention(), LookAgain("protection", details.id)]
+                return [self.mention(), ProtectionRulesChanged(self.installation_id, details.id)]

@@ -99,6 +99,7 @@ async def read_app(store: Store, github: GitHub) -> App:
         events=app.events,
         bot_id=stored.bot_id if stored else None,
         checked_at=store.clock(),
+        html_url=app.html_url,
     )
 
 

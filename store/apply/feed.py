@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from store.db.transaction import Transaction
-from store.tables.feed import Event
+from store.tables.feed import Actor, Event
 from store.tables.installations import Installation, Repository
 from store.views import View
 from store.vocabulary import EventType
@@ -19,8 +19,14 @@ def emit(
     about: Repository | Installation | str,
     thing: View,
     change: tuple[Any, Any] | None = None,
+    *,
+    initial: bool = False,
+    actor: Actor | None = None,
 ) -> None:
-    """Add an event about a repository, an installation, or the factory of that name."""
+    """Add an event about a repository, an installation, or the factory of that name.
+
+    `actor` is for a change whose author is known from elsewhere than the delivery in hand.
+    """
     data: View | dict[str, Any] = thing
     if change:
         data = msgspec.to_builtins(thing) | {"before": change[0], "after": change[1]}
@@ -32,7 +38,10 @@ def emit(
         source=tx.cause.source,
         delivery_id=tx.cause.delivery_id,
         data=_encode(data).decode(),
+        initial=initial,
     )
+    if actor:
+        event.actor_login, event.actor_id = actor.login, actor.id
     if isinstance(about, Repository):
         event.account_id, event.installation_id = about.owner_id, about.installation_id
         event.repository_id, event.repository = about.id, about.name

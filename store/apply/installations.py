@@ -108,7 +108,9 @@ def _introduce(
     recency.save(tx, installation)
     if fact.status != "deleted":
         links.bind_account(tx, installation.account, installation.account_id)
-        _announce(tx, "installation.created", installation)
+        initial = not fact.is_new and recency.is_first_look(tx)
+        view = installation_view(installation)
+        emit(tx, "installation.created", installation, view, initial=initial)
     _set_status(tx, installation, fact.status)
     return installation
 

@@ -2,8 +2,10 @@
 
 from store.apply.pull_order import API_LAG_SECONDS
 from store.db.transaction import Transaction
+from store.queries.repositories import is_readable
 from store.queue.work import enqueue
 from store.tables.installations import Installation, Repository
+from store.tables.queue import SweepState
 from store.vocabulary import WorkKind
 
 Subject = Installation | Repository
@@ -20,6 +22,17 @@ def is_superseded(tx: Transaction, subject: Subject) -> bool:
     if installation_id and (installation := tx.get(Installation, installation_id)):
         latest = max(latest, installation.checked_at or 0)
     return latest > tx.cause.sent_at
+
+
+def is_first_look(tx: Transaction) -> bool:
+    """Until a sweep has listed everything, what turns up unannounced may have been there long."""
+    sweeps = tx.get(SweepState, "installations")
+    return sweeps is None or sweeps.succeeded_at is None
+
+
+def may_store_read(tx: Transaction, repository: Repository) -> bool:
+    """Whether what a read found inside this repository belongs to its stored owner."""
+    return is_readable(tx, repository) and repository.owned_since <= tx.cause.start_serial
 
 
 def heard_at(tx: Transaction) -> float:

@@ -11,13 +11,14 @@ from store.facts.repositories import (
     RepositoryEdited,
     RepositoryHeld,
     RepositoryMentioned,
+    RepositoryRead,
     RepositoryRemoved,
 )
 from store.queue.work import enqueue
 from store.tables.installations import Installation, Repository
 from store.tenants import links
 from store.views.installations import repository_view
-from store.vocabulary import Priority
+from store.vocabulary import EventType, Priority
 
 
 def _rows_needed(fact: RepositoryMentioned | RepositoryHeld) -> Rows:
@@ -29,7 +30,7 @@ def mentioned(tx: Transaction, fact: RepositoryMentioned) -> None:
     details = fact.repository
     repository = tx.get(Repository, details.id)
     if repository is None:
-        recency.reread(tx, _introduce(tx, details))
+        recency.reread(tx, _introduce(tx, details, is_announced=False))
     elif repository.installation_id is None and details.installation_id and not repository.removed:
         held(tx, RepositoryHeld(details))
         recency.reread(tx, repository)
@@ -46,8 +47,7 @@ def edited(tx: Transaction, fact: RepositoryEdited) -> None:
     repository = tx.one(Repository, details.id)
     # Under another owner, it is news from before a transfer, or from after one yet to arrive.
     if repository.owner_id == details.owner_id and not recency.is_superseded(tx, repository):
-        rename(tx, repository, details.name)
-        protection.set_default_branch(tx, repository, details.default_branch)
+        _update(tx, repository, details)
 
 
 @handles(RepositoryHeld, preload=_rows_needed)
@@ -55,7 +55,7 @@ def held(tx: Transaction, fact: RepositoryHeld) -> None:
     details = fact.repository
     repository = tx.get(Repository, details.id)
     if repository is None:
-        _introduce(tx, details)
+        _introduce(tx, details, is_announced=tx.cause.is_webhook)
     elif not _differs(repository, details) or _is_uninstalled(tx, details):
         return
     elif recency.is_superseded(tx, repository):
@@ -67,8 +67,17 @@ def held(tx: Transaction, fact: RepositoryHeld) -> None:
             # If this is old news, the sender may be suspended by now, and no listing would tell.
             recency.reread(tx, repository)
     else:
-        rename(tx, repository, details.name)
-        protection.set_default_branch(tx, repository, details.default_branch)
+        _update(tx, repository, details)
+
+
+@handles(RepositoryRead)
+def read(tx: Transaction, fact: RepositoryRead) -> None:
+    repository = tx.one(Repository, fact.repository_id)
+    if fact.name != repository.name or (fact.archived and not repository.archived):
+        recency.reread(tx, repository)
+    if fact.archived:
+        # Even where newer news outranks this read: no trigger may open until the reread is in.
+        _set_archived(tx, repository, True)
 
 
 @handles(RepositoryRemoved)
@@ -103,7 +112,27 @@ def rename(tx: Transaction, repository: Repository, name: str) -> None:
     emit(tx, "repository.renamed", repository, repository_view(repository), (before, name))
 
 
-def _introduce(tx: Transaction, details: RepositoryDetails) -> Repository:
+def _update(tx: Transaction, repository: Repository, details: RepositoryDetails) -> None:
+    rename(tx, repository, details.name)
+    protection.set_default_branch(tx, repository, details.default_branch)
+    _set_archived(tx, repository, details.archived)
+
+
+def _set_archived(tx: Transaction, repository: Repository, archived: bool | None) -> None:
+    if archived is None or archived == repository.archived:
+        return
+    repository.archived = archived
+    recency.save(tx, repository)
+    event: EventType = "repository.archived" if archived else "repository.unarchived"
+    emit(tx, event, repository, repository_view(repository))
+    if archived:
+        triggers.lose_access(tx, [repository])
+    else:
+        enqueue(tx, "protection", repository)
+        enqueue(tx, "pulls", repository)
+
+
+def _introduce(tx: Transaction, details: RepositoryDetails, *, is_announced: bool) -> Repository:
     repository = Repository(
         id=details.id,
         node_id=details.node_id,
@@ -113,10 +142,11 @@ def _introduce(tx: Transaction, details: RepositoryDetails) -> Repository:
         installation_id=details.installation_id,
         default_branch=details.default_branch,
         removed=_is_uninstalled(tx, details),
+        archived=bool(details.archived),
     )
     recency.save(tx, repository)
     if not repository.removed:
-        _welcome(tx, repository)
+        _welcome(tx, repository, initial=not is_announced and recency.is_first_look(tx))
     return repository
 
 
@@ -130,10 +160,10 @@ def _hand_over(tx: Transaction, repository: Repository, details: RepositoryDetai
     repository.removed = False
     recency.save(tx, repository)
     _welcome(tx, repository)
-    protection.set_default_branch(tx, repository, details.default_branch)
+    _update(tx, repository, details)
 
 
-def _welcome(tx: Transaction, repository: Repository) -> None:
+def _welcome(tx: Transaction, repository: Repository, *, initial: bool = False) -> None:
     owner = repository.name.partition("/")[0]
     if repository.installation_id and not tx.get(Installation, repository.installation_id):
         placeholder = Installation(
@@ -143,7 +173,7 @@ def _welcome(tx: Transaction, repository: Repository) -> None:
         links.bind_account(tx, owner, repository.owner_id)
         recency.reread(tx, placeholder)
     links.bind_repository(tx, repository)
-    emit(tx, "repository.added", repository, repository_view(repository))
+    emit(tx, "repository.added", repository, repository_view(repository), initial=initial)
     enqueue(tx, "protection", repository, Priority.SWEEP)
     enqueue(tx, "pulls", repository, Priority.SWEEP)
 
@@ -153,6 +183,7 @@ def _differs(repository: Repository, details: RepositoryDetails) -> bool:
         repository.removed
         or repository.name != details.name
         or details.default_branch not in (None, repository.default_branch)
+        or details.archived not in (None, repository.archived)
         or _changes_hands(repository, details)
     )
 

@@ -22,6 +22,8 @@ class InstallationSeen(Fact, frozen=True):
     permissions: Permissions
     settings_url: str | None
     app_id: int | None
+    # The delivery says that it has just been created.
+    is_new: bool = False
 
 
 class PermissionsAccepted(Fact, frozen=True):

@@ -11,7 +11,9 @@ class RepositoryDetails(Struct, frozen=True):
     name: str
     owner_id: int
     installation_id: int | None
-    default_branch: str | None
+    # These two are None where the news does not say.
+    default_branch: str | None = None
+    archived: bool | None = None
 
 
 class RepositoryMentioned(Fact, frozen=True):
@@ -21,7 +23,7 @@ class RepositoryMentioned(Fact, frozen=True):
 
 
 class RepositoryEdited(Fact, frozen=True):
-    """Its name and default branch are these. Says nothing of who holds it."""
+    """Its name, default branch and archival are these. Says nothing of who holds it."""
 
     repository: RepositoryDetails
 
@@ -30,6 +32,15 @@ class RepositoryHeld(Fact, frozen=True):
     """This installation holds it, with this owner, name and default branch."""
 
     repository: RepositoryDetails
+
+
+class RepositoryRead(Fact, frozen=True):
+    """What a read of a repository's contents shows of the repository itself. It goes before the
+    other facts of that read, and decides whether they may be stored."""
+
+    repository_id: int
+    name: str
+    archived: bool
 
 
 class RepositoryRemoved(Fact, frozen=True):

@@ -1,5 +1,6 @@
 """Reading the event feed."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from functools import cache
 from typing import get_args
@@ -40,6 +41,10 @@ _TYPES_PRESENT = sa.union_all(
     )
 )
 
+_NEXT_TIME = (
+    sa.select(_events.c.at).where(_events.c.id > param("after")).order_by(_events.c.id).limit(1)
+)
+
 _news = (
     sa.select(_events.c.type, _events.c.repository_id, _events.c.account_id)
     .where(_in_range)
@@ -75,6 +80,7 @@ def page(
     limit: int,
     types: Sequence[EventType] = (),
     repository: str | None = None,
+    since: float = 0,
 ) -> FeedPage:
     """The events after a position (None: the oldest kept), and the position to go on from."""
     with db.snapshot():
@@ -90,8 +96,11 @@ def page(
             named = repositories.find(db, factory, repository).id if repository else None
         except NotFound:
             return FeedPage([], ledger.last_event, None)
+        if since:
+            after = _last_before(db, since, after, ledger.last_event)
         events = _find(db, factory, after, ledger.last_event, limit, types, named)
-    return FeedPage(events, events[-1].id if len(events) == limit else ledger.last_event, named)
+    position = events[-1].id if len(events) == limit else ledger.last_event
+    return FeedPage([event for event in events if event.at >= since], position, named)
 
 
 def can_continue(ledger: Ledger, position: int) -> bool:
@@ -109,9 +118,27 @@ def topics(db: Reader, after: int) -> tuple[int, list[tuple[str, int | None, str
     return through, [(kind, repository_id, factory) for kind, repository_id, factory in rows]
 
 
-def latest(db: Reader, factory: str, limit: int, repository_id: int | None = None) -> list[Event]:
-    """Newest first."""
-    return _find(db, factory, 0, head(db), limit, (), repository_id, newest=True)
+def latest(
+    db: Reader,
+    factory: str,
+    limit: int,
+    repository_id: int | None = None,
+    *,
+    types: Sequence[EventType] = (),
+    before: int | None = None,
+) -> list[Event]:
+    """A history: newest first, from below the id `before`, and without first sightings."""
+    last = head(db) if before is None else before - 1
+    return _find(db, factory, 0, last, limit, types, repository_id, newest=True)
+
+
+def _last_before(db: Reader, moment: float, after: int, last: int) -> int:
+    """Events are in order of time, so a binary search spares each delivery an index."""
+
+    def is_reached(position: int) -> bool:
+        return all(at >= moment for at in db.column(_NEXT_TIME, after=position))
+
+    return after + bisect_left(range(after, last), True, key=is_reached)
 
 
 def _find(
@@ -131,7 +158,12 @@ def _find(
     start = max(after, last - reach) if newest else after
     straight = _straight(scope, by_repository, bool(types), newest)
     events = db.records(
-        Event, straight, **given, types=as_list(types), after=start, through=start + reach
+        Event,
+        straight,
+        **given,
+        types=as_list(types),
+        after=start,
+        through=min(last, start + reach),
     )
     if len(events) == limit or last - after <= reach:
         return events
@@ -140,12 +172,14 @@ def _find(
     if not wanted:
         return []
     by_index = _by_index(scope, by_repository, newest)
-    return db.records(Event, by_index, **given, types=as_list(wanted), after=after)
+    return db.records(Event, by_index, **given, types=as_list(wanted), after=after, through=last)
 
 
 @cache
 def _straight(scope: Scope, by_repository: bool, by_type: bool, newest: bool) -> Statement:
     statement = sa.select(_events).with_hint(_events, "NOT INDEXED", "sqlite").where(_in_range)
+    if newest:
+        statement = statement.where(sa.not_(_events.c.initial))
     if by_type:
         statement = statement.where(_of_types)
     if by_repository:
@@ -161,7 +195,9 @@ def _by_index(scope: Scope, by_repository: bool, newest: bool) -> Statement:
     ways = [("events_by_type", sa.and_(sa.true()))] if scope is EVERYTHING else LINKED.events
     if by_repository:
         ways = [("events_by_repository", _in_repository & sa.or_(*(way for _, way in ways)))]
-    ids = sa.select(_events.c.id).where(_events.c.id > param("after"), _of_types)
+    ids = sa.select(_events.c.id).where(_in_range, _of_types)
+    if newest:
+        ids = ids.where(sa.not_(_events.c.initial))
     order = unindexed_on_postgres(_events.c.id)
     found = (_first(using_index(ids.where(way), _events, by), order, newest) for by, way in ways)
     all_found = sa.union_all(*(sa.select(each.subquery()) for each in found))

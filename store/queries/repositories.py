@@ -51,6 +51,18 @@ def find(db: Reader, factory: str, name: str) -> Repository:
     return repository
 
 
+def find_by_id(db: Reader, factory: str, repository_id: int) -> Repository:
+    statement = _by_id(scope_of(factory))
+    repository = db.first(Repository, statement, factory=factory, id=repository_id)
+    if repository is None:
+        raise NotFound(f"no repository with the id {repository_id} is known")
+    return repository
+
+
+def is_visible(db: Reader, factory: str, repository_id: int) -> bool:
+    return bool(db.rows(_by_id(scope_of(factory)), factory=factory, id=repository_id))
+
+
 def unknown(name: str) -> NotFound:
     return NotFound(f"no repository named {name} is known")
 
@@ -77,8 +89,11 @@ def covered(db: Reader, factory: str, installation_id: int | None) -> Iterator[l
 
 
 def is_readable(db: Reader, repository: Repository) -> bool:
+    """Whether its pull requests and protection can be followed."""
+    if repository.removed or repository.archived:
+        return False
     installation = db.get(Installation, repository.installation_id or 0)
-    return not repository.removed and installation is not None and installation.status == "active"
+    return installation is not None and installation.status == "active"
 
 
 def installations(
@@ -115,3 +130,8 @@ def ruleset_ids(db: Reader, ids: list[int]) -> dict[int, set[int]]:
 @cache
 def _by_name(scope: Scope) -> Statement:
     return sa.select(_repositories).where(IS_NAMED, scope.one_repository)
+
+
+@cache
+def _by_id(scope: Scope) -> Statement:
+    return sa.select(_repositories).where(_repositories.c.id == param("id"), scope.one_repository)

@@ -1,5 +1,6 @@
 """The event feed, and the counters that order every change."""
 
+from msgspec import Struct
 from sqlalchemy import Index, String
 from sqlmodel import Field
 
@@ -8,6 +9,13 @@ from store.vocabulary import (
     EventType,
     Source,
 )
+
+
+class Actor(Struct, frozen=True):
+    """The GitHub user who caused a delivery."""
+
+    login: str
+    id: int
 
 
 @record
@@ -44,3 +52,7 @@ class Event(Table, table=True):
     repository_id: int | None = None
     repository: str | None = None
     factory: str | None = None
+    actor_login: str | None = None
+    actor_id: int | None = None
+    # Met on first sight: it tells how things are, not that they changed.
+    initial: bool = False

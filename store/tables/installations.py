@@ -21,6 +21,7 @@ class App(Table, table=True):
     events: list[str] = Field(sa_type=JsonText)
     bot_id: int | None
     checked_at: float
+    html_url: str | None = None
 
 
 @record
@@ -64,3 +65,5 @@ class Repository(Table, table=True):
     archived: bool = False
     revision: int = 0
     changed_at: float = 0
+    # The ledger's serial at the last transfer. Anything earlier was another account's.
+    owned_since: int = 0

@@ -37,6 +37,8 @@ class Link(Table, table=True):
     name: str
     account_id: int | None = None
     repository_id: int | None = None
+    # The repository has been transferred out of the account that it was linked in.
+    lapsed: bool = False
 
 
 @record
@@ -51,3 +53,5 @@ class Key(Table, table=True):
     hash: str
     created_at: float
     revoked_at: float | None = None
+    expires_at: float | None = None
+    last_used_at: float | None = None

@@ -1,6 +1,7 @@
 """API keys. Only a hash is stored; a key is random enough to need no slow one."""
 
 import hashlib
+import math
 import secrets
 from collections.abc import Sequence
 
@@ -16,7 +17,7 @@ from store.tables.tenants import Key
 from store.vocabulary import KeyPermission
 
 _keys = table(Key)
-_VALID = sa.select(_keys).where(_keys.c.hash == param("hash"), _keys.c.revoked_at.is_(None))
+_BY_HASH = sa.select(_keys).where(_keys.c.hash == param("hash"))
 
 
 def digest(secret: str) -> str:
@@ -40,7 +41,15 @@ def create(
 
 
 def valid(db: Reader, hash: str) -> Key | None:
-    return db.first(Key, _VALID, hash=hash)
+    return _if_valid(db.first(Key, _BY_HASH, hash=hash), db.now)
+
+
+def valid_by_id(db: Reader, key_id: str) -> Key | None:
+    return _if_valid(db.get(Key, key_id), db.now)
+
+
+def _if_valid(key: Key | None, now: float) -> Key | None:
+    return key if key and key.revoked_at is None and now < (key.expires_at or math.inf) else None
 
 
 def every(db: Reader) -> list[Key]:

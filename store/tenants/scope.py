@@ -17,6 +17,9 @@ _repositories, _runs = table(Repository), table(Run)
 
 IS_UNBOUND = _links.c.account_id.is_(None) & _links.c.repository_id.is_(None)
 
+# A link to a repository that the factory does not see: none has the name yet, or it has left.
+IS_VACANT = _links.c.name_key.like("%/%") & (IS_UNBOUND | _links.c.lapsed)
+
 # Statements that use these take the factory's name as the parameter `factory`.
 _own = _links.c.factory == param("factory")
 _linked_accounts = sa.select(_links.c.account_id).where(_own, _links.c.account_id.is_not(None))
@@ -39,6 +42,14 @@ class Scope:
     runs: Condition
     # Alternatives, each with the index that serves it in feed order.
     events: list[tuple[str, Condition]]
+
+    def account(self, account_id: sa.ColumnElement[int]) -> Condition:
+        """For what belongs to a whole account, such as an organization's rulesets."""
+        return sa.true() if self is EVERYTHING else account_id.in_(_linked_accounts)
+
+    def since_transfer(self, serial: sa.ColumnElement[int]) -> Condition:
+        """For a repository's history, in a statement that joins `repositories`."""
+        return sa.true() if self is EVERYTHING else serial > _repositories.c.owned_since
 
 
 def _has_link(target: Condition, index: str) -> Condition:

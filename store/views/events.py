@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Raw
 
-from store.tables.feed import Event
+from store.tables.feed import Actor, Event
 from store.views import View, moment
 from store.vocabulary import (
     EventType,
@@ -19,6 +19,8 @@ class EventView(View):
     at: datetime
     source: Source
     delivery_id: str | None
+    actor: Actor | None
+    initial: bool
     installation_id: int | None
     repository: str | None
     repository_id: int | None
@@ -32,6 +34,8 @@ def event_view(event: Event) -> EventView:
         at=moment(event.at),
         source=event.source,
         delivery_id=event.delivery_id,
+        actor=Actor(event.actor_login or "", event.actor_id) if event.actor_id else None,
+        initial=event.initial,
         installation_id=event.installation_id,
         repository=event.repository,
         repository_id=event.repository_id,

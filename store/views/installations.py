@@ -37,9 +37,14 @@ class RepositoryView(View):
     repository_id: int
     installation_id: int | None
     default_branch: str | None
+    archived: bool
 
 
 def repository_view(repository: Repository) -> RepositoryView:
     return RepositoryView(
-        repository.name, repository.id, repository.installation_id, repository.default_branch
+        repository.name,
+        repository.id,
+        repository.installation_id,
+        repository.default_branch,
+        repository.archived,
     )
