@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 from itertools import cycle
 from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
@@ -141,6 +142,7 @@ async def open_store(
             connections.append(await backend.connect(writes=number == 0))
             stack.push_async_callback(connections[-1].close)
         writer, scanner, *readers = connections
+        await writer.call(partial(backend.check_fitness, will_write=migrate))
         await schema.prepare(backend, await writer.call(backend.schema_revision), migrate=migrate)
         yield Store(backend, writer, scanner, readers, clock)
 

@@ -1,6 +1,7 @@
 """Settings, strongest first: the environment, `.env`, then what `hookstate setup` stored."""
 
 import os
+import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -58,10 +59,13 @@ class Settings:
 _PARSERS: dict[str, Callable[[str], object]] = {
     "DATA_DIR": parsers.path,
     "DATABASE_URL": parsers.database_url,
+    "DATABASE_URL_FILE": parsers.from_file(parsers.database_url),
     "HOST": parsers.host,
     "PORT": parsers.port,
     "WEBHOOK_SECRET": parsers.secret,
-    "WEBHOOK_SECRET_PREVIOUS": parsers.secret,
+    "WEBHOOK_SECRET_FILE": parsers.from_file(parsers.secret),
+    "WEBHOOK_SECRET_PREVIOUS": parsers.optional_secret,
+    "WEBHOOK_SECRET_PREVIOUS_FILE": parsers.from_file(parsers.optional_secret),
     "APP_ID": parsers.app_id,
     "PRIVATE_KEY": parsers.private_key,
     "PRIVATE_KEY_FILE": parsers.private_key_file,
@@ -79,6 +83,10 @@ _PARSERS: dict[str, Callable[[str], object]] = {
 }
 SETTING_NAMES = tuple(_PARSERS)
 _CLIENT_SETTINGS = ("URL", "KEY")
+# What Kubernetes gives every pod for a Service named hookstate, or hookstate-anything.
+_SERVICE_VARIABLE = re.compile(
+    r"(\w+_)?(SERVICE_HOST=|SERVICE_PORT\w*=|PORT_\d+_(TCP|UDP|SCTP)\w*=|PORT=(tcp|udp|sctp)://)"
+)
 
 
 class _Given(NamedTuple):
@@ -118,8 +126,9 @@ def ensure_data_dir(settings: Settings) -> None:
 def webhook_secret(settings: Settings) -> tuple[str, str]:
     """The secret, generated on first use if none is set, and where an operator can find it."""
     if settings.webhook_secret:
-        origin = settings.origins.get("WEBHOOK_SECRET", ENVIRONMENT)
-        return settings.webhook_secret, f"{PREFIX}WEBHOOK_SECRET in {origin}"
+        name = "WEBHOOK_SECRET" + ("_FILE" if "WEBHOOK_SECRET_FILE" in settings.origins else "")
+        origin = settings.origins.get(name, ENVIRONMENT)
+        return settings.webhook_secret, f"{PREFIX}{name} in {origin}"
     if settings.sqlite_path is None:
         raise Mistake(
             f"{PREFIX}WEBHOOK_SECRET must be set with PostgreSQL; "
@@ -134,7 +143,7 @@ def _environment() -> dict[str, str]:
     return {
         name.removeprefix(PREFIX): text
         for name, text in os.environ.items()
-        if name.startswith(PREFIX)
+        if name.startswith(PREFIX) and not _SERVICE_VARIABLE.match(f"{name}={text}")
     }
 
 
@@ -159,8 +168,9 @@ def _by_field(origin: str, texts: Mapping[str, str]) -> dict[str, _Given]:
 
 def _unwrapped(name: str, text: str) -> str:
     text = text.strip()
+    is_secret = "SECRET" in name and not name.endswith("_FILE")
     # Docker's --env-file passes quotes on. In a secret they may be meant.
-    if text[:1] in ("'", '"') and text[-1] == text[0] and "SECRET" not in name:
+    if text[:1] in ("'", '"') and text[-1] == text[0] and not is_secret:
         return text[1:-1].strip()
     return text
 

@@ -7,14 +7,35 @@ import math
 import re
 from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import urlsplit
 
 from hookstate.settings.private_key import normalise_private_key
+
+T = TypeVar("T")
 
 SQLITE_PREFIX = "sqlite:///"
 # Ten years in seconds, a century in days. Much more would overflow date arithmetic.
 _MOST_SECONDS = 315_360_000
 _MOST_DAYS = 36_500
+_PLAINLY_A_PATH = re.compile(r"(/(etc|home|mnt|run|srv|var)/|~/|\./).*|[^:]*\.(pem|key|txt)")
+
+
+def from_file(parse: Callable[[str], T]) -> Callable[[str], T]:
+    """The `_FILE` form of a setting, as Docker and Kubernetes mount secrets."""
+
+    def read(text: str) -> T:
+        try:
+            content = path(text).read_text(encoding="utf-8-sig")
+        except UnicodeDecodeError:
+            raise ValueError("the file is not UTF-8 text; save it again as UTF-8") from None
+        except OSError as error:
+            # Anything else may be the secret itself, pasted where its path belongs.
+            shown = text if _PLAINLY_A_PATH.fullmatch(text) else "the file"
+            raise ValueError(f"cannot read {shown} ({error.strerror}); check its path") from None
+        return parse(content.strip())
+
+    return read
 
 
 def path(text: str) -> Path:
@@ -86,6 +107,10 @@ def secret(text: str) -> str:
     return text
 
 
+def optional_secret(text: str) -> str | None:
+    return secret(text) if text else None
+
+
 def app_id(text: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9._-]{1,64}", text):
         raise ValueError("give the App ID or the Client ID from the App's settings on GitHub")
@@ -101,21 +126,11 @@ def private_key(text: str) -> str:
 def private_key_file(text: str) -> str:
     if "-----" in text or re.fullmatch(r"[A-Za-z0-9+/=\s]{500,}", text):
         raise ValueError("it looks like the key itself; put that in HOOKSTATE_PRIVATE_KEY")
-    file = path(text)
-    try:
-        return normalise_private_key(file.read_text(encoding="utf-8"))
-    except UnicodeDecodeError:
-        raise ValueError("the file is not UTF-8 text; use the .pem as GitHub gave it") from None
-    except OSError as error:
-        # Base64 has no dots, so a name with a suffix is no fragment of a key.
-        shown = file if file.suffix else "the file"
-        raise ValueError(
-            f"cannot read {shown} ({error.strerror}); give the path of the App's .pem file"
-        ) from None
+    return from_file(normalise_private_key)(text)
 
 
 def database_url(text: str) -> str:
-    scheme, separator, rest = text.partition("://")
+    scheme, separator, rest = text.removeprefix("jdbc:").partition("://")
     driverless = scheme.lower().partition("+")[0]
     if separator and driverless in ("postgres", "postgresql"):
         return f"postgresql://{rest}"

@@ -110,4 +110,8 @@ class Backend(ABC):
     async def is_served(self) -> bool: ...
 
     @abstractmethod
+    def check_fitness(self, session: Session, *, will_write: bool) -> None:
+        """Raises `Invalid` for a database that is set up in a way that cannot work."""
+
+    @abstractmethod
     def schema_revision(self, session: Session) -> str | None: ...

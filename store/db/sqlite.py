@@ -175,6 +175,9 @@ class Sqlite(Backend):
                 return True
         return False
 
+    def check_fitness(self, session: Session, *, will_write: bool) -> None:
+        """Any file that opens will do."""
+
     def schema_revision(self, session: Session) -> str | None:
         if not session.run("SELECT 1 FROM sqlite_master WHERE name = 'alembic_version'", {}):
             return None

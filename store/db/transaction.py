@@ -13,7 +13,7 @@ from store.db.records import LAYOUTS, R, Row
 from store.db.sql import Statement
 from store.tables import ONLY_ROW
 from store.tables.feed import Ledger
-from store.vocabulary import Priority, Source, WorkKind
+from store.vocabulary import Priority, Source
 
 
 class Cause(Struct, frozen=True):
@@ -43,7 +43,7 @@ class Transaction(Reader):
     def __init__(self, session: Session, now: float) -> None:
         super().__init__(session, now)
         self.cause = Cause()
-        self.enqueued: list[tuple[WorkKind, int]] = []
+        self.enqueued: list[tuple[str, int]] = []
         self._known: defaultdict[type[Any], dict[Any, Any]] = defaultdict(dict)
         self._changed: defaultdict[type[Any], dict[Any, Any]] = defaultdict(dict)
         self._added: defaultdict[type[Any], list[Any]] = defaultdict(list)

@@ -377,16 +377,15 @@ async def test_an_sql_error_refuses_only_the_deliveries_that_meet_it(
 
 
 async def test_an_sql_error_is_no_outage_and_is_shown_until_mended(receiver):
-    def count_pulls(db):
-        return db.session.run("SELECT count(*) FROM pulls", {})
+    def query(db):
+        return db.session.run("SELECT count(*) FROM absent", {})
 
     store = receiver.store
-    await alter_database(receiver, "ALTER TABLE pulls RENAME TO out_of_reach")
-    with pytest.raises(StatementFailed, match="pulls"):
-        await store.write(count_pulls)
-    await alter_database(receiver, "ALTER TABLE out_of_reach RENAME TO pulls")
-
-    assert "pulls" in store.statement_error
+    with pytest.raises(StatementFailed, match="absent"):
+        await store.write(query)
     assert not store.last_write_failed
-    await store.read(count_pulls)
+
+    await alter_database(receiver, "CREATE TABLE absent (id INTEGER)")
+    assert "absent" in store.statement_error
+    await store.read(query)
     assert store.statement_error is None

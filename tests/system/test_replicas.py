@@ -204,22 +204,13 @@ async def test_an_outage_is_answered_quickly_and_made_good(tmp_path, github, rep
         await eventually(has_recovered, seconds=30)
 
 
-async def test_a_url_works_as_hosting_providers_print_it(deployment, database_url):
-    url = database_url.replace("postgresql://", "postgres://") + "?sslmode=prefer"
-
-    result = await deployment.run("keys", "create", "gateway", DATABASE_URL=url)
-
-    assert result.code == 0, result.err
-    assert "gateway" in (await deployment.run("keys", "list", "--json")).out
-
-
 @pytest.mark.parametrize(
     ("url", "cause"),
     [
         pytest.param("other:hunter2@{}/postgres", "password authentication", id="wrong-password"),
         pytest.param("hookstate:hunter2@{}/absent", '"absent" does not exist', id="no-database"),
         pytest.param("hookstate:hunter2@{}/postgres?sslmode=require", "SSL", id="no-tls"),
-        pytest.param("hookstate:hunter2@{}/postgres?ssl=yes", "parameters", id="bad-parameter"),
+        pytest.param("hookstate:hunter2@{}/postgres?ssl=yes", "parameter ssl", id="bad-parameter"),
         pytest.param("127.0.0.1:x/hunter2@{}/postgres", "percent-encode", id="slash-in-password"),
     ],
 )

@@ -32,7 +32,7 @@ def test_a_record_used_as_a_model_says_what_to_do(misuse, advice):
 async def test_statements_work_or_fail_at_once(start):
     store = (await start(reconciling=False)).store
     ids = sa.select(BUNDLES.c.id).order_by(BUNDLES.c.id)
-    await store.write(lambda tx: [tx.put(Bundle(n, 0, b"")) for n in (1, 2, 3)])
+    await store.write(lambda tx: [tx.put(Bundle(n, tx.now, b"")) for n in (1, 2, 3)])
 
     async def column(statement, **parameters):
         return await store.read(lambda db: db.column(statement, **parameters))
@@ -47,9 +47,9 @@ async def test_statements_work_or_fail_at_once(start):
     with pytest.raises(TypeError, match="columns of bundles"):
         await store.read(lambda db: db.records(Bundle, ids))
 
-    partial = sa.insert(DELIVERIES).values(id="a", event="ping", received_at=0, route="webhook")
-    await store.write(lambda tx: tx.rows(partial))
-    assert await store.read(lambda db: db.one(Delivery, "a")) == Delivery("a", "ping", 0, "webhook")
+    some = {"id": "a", "event": "ping", "received_at": store.clock(), "route": "webhook"}
+    await store.write(lambda tx: tx.rows(sa.insert(DELIVERIES).values(some)))
+    assert await store.read(lambda db: db.one(Delivery, "a")) == Delivery(**some)
 
 
 def test_other_users_of_sqlite3_are_left_alone():

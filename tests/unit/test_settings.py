@@ -5,6 +5,7 @@ import stat
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import fields
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,13 @@ from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
 from hookstate.errors import Mistake
 from hookstate.permissions import BUILD_PERMISSIONS, covers, parse_permissions
-from hookstate.settings import SETTING_NAMES, ensure_data_dir, load_settings, webhook_secret
+from hookstate.settings import (
+    SETTING_NAMES,
+    Settings,
+    ensure_data_dir,
+    load_settings,
+    webhook_secret,
+)
 from hookstate.settings.env_file import format_env_file
 
 
@@ -185,6 +192,51 @@ def test_env_file_as_people_save_it(load, capsys, text):
 def test_an_unreadable_env_file_names_the_cause(load, content, cause):
     message = mistake(load, content)
     assert cause in message
+    assert "hunter2" not in message
+
+
+def test_the_variables_of_kubernetes_services_are_not_ours(load, capsys):
+    services = {
+        "PORT": "tcp://10.96.0.7:8080",
+        "PORT_8080_TCP": "tcp://10.96.0.7:8080",
+        "PORT_8080_TCP_ADDR": "10.96.0.7",
+        "PORT_8080_TCP_PORT": "8080",
+        "PORT_8080_TCP_PROTO": "tcp",
+        "SERVICE_HOST": "10.96.0.7",
+        "SERVICE_PORT": "8080",
+        "SERVICE_PORT_HTTP": "8080",
+    }
+    services |= {f"DB_RW_{name}": value for name, value in services.items()}
+
+    assert load("HOOKSTATE_PORT=9000", **services).port == 9000
+    assert capsys.readouterr().err == ""
+
+
+def test_every_secret_can_come_from_a_file(load):
+    secrets = {each.name for each in fields(Settings) if not each.repr} - {"origins"}
+    values = dict.fromkeys(secrets, "hunter2") | {
+        "database_url": "postgresql://u:hunter2@db/state",
+        "private_key": KEY,
+    }
+    for name, value in values.items():
+        Path(name).write_text(f"{value}\r\n", encoding="utf-8-sig")
+
+    settings = load(APP_ID="1", **{f"{name.upper()}_FILE": f'"{name}"' for name in secrets})
+
+    assert {name: getattr(settings, name) for name in secrets} == values
+    assert webhook_secret(settings)[1] == "HOOKSTATE_WEBHOOK_SECRET_FILE in the environment"
+
+
+def test_only_the_previous_secret_may_be_an_empty_file(load):
+    Path("empty").write_text("\n")
+    assert load(WEBHOOK_SECRET_PREVIOUS_FILE="empty").webhook_secret_previous is None
+    assert "it is empty" in mistake(load, WEBHOOK_SECRET_FILE="empty")
+
+
+@pytest.mark.parametrize("text", ["hunter2", "/hunter2+=", "postgres://u:hunter2@db.example/a.key"])
+def test_a_secret_in_place_of_its_path_is_not_repeated(load, text):
+    message = mistake(load, WEBHOOK_SECRET_FILE=text)
+    assert "cannot read the file" in message
     assert "hunter2" not in message
 
 

@@ -67,8 +67,8 @@ class Sockets:
 
 
 class PostgresConnection(Connection):
-    def __init__(self, connect: Callable[[], psycopg.Connection[Any]], sockets: Sockets) -> None:
-        self._connect, self._sockets = connect, sockets
+    def __init__(self, open_session: Callable[[], PostgresSession], sockets: Sockets) -> None:
+        self._open_session, self._sockets = open_session, sockets
         self._thread = ThreadPoolExecutor(1)
         self._session: PostgresSession | None = None
 
@@ -107,14 +107,14 @@ class PostgresConnection(Connection):
 
     def _open(self) -> PostgresSession:
         try:
-            connection = self._connect()
-        except psycopg.OperationalError as error:
+            session = self._open_session()
+        except psycopg.Error as error:
             cause = _first_line(error).removeprefix("connection failed: ")
             raise Unavailable(
                 f"cannot use PostgreSQL: {cause}; check the server and HOOKSTATE_DATABASE_URL"
             ) from error
-        self._sockets.add(connection)
-        return PostgresSession(connection)
+        self._sockets.add(session.connection)
+        return session
 
     def _disconnect(self) -> None:
         if self._session:

@@ -2,22 +2,52 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, ClassVar, Literal
 
 import msgspec
 import psycopg
 import sqlalchemy as sa
+from psycopg.pq import TransactionStatus
 from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
 
-from store.db.backend import Session
+from store.db.backend import LOCK_WAIT_SECONDS, Session
 from store.db.records import Row
 
 WRITE_LOCK_ID = 0x686F6F6B_00000001
 WRITE_LOCK = f"SELECT pg_advisory_xact_lock({WRITE_LOCK_ID})"
+SERVER_PID = "SELECT pg_backend_pid()"
+PREPARE_AFTER_USES = 5
+SETTINGS = {
+    "lock_timeout": f"{LOCK_WAIT_SECONDS}s",
+    # A frozen replica must not keep the write lock.
+    "idle_in_transaction_session_timeout": "10s",
+    # Compiling, or starting workers, would cost more than any of our queries takes.
+    "jit": "off",
+    "max_parallel_workers_per_gather": "0",
+    # A plan made while a table was small is kept, and would scan it however it grew.
+    "enable_seqscan": "off",
+    # The default is for spinning disks, and prefers a walk through the feed to a look-up.
+    "random_page_cost": "1.1",
+}
+
+
+def _settings_for(scope: Literal["SESSION", "LOCAL"]) -> str:
+    plain = "".join(f"SET {scope} {name} = '{value}'; " for name, value in SETTINGS.items())
+    # Every level but off is durable, and the server's own may be stronger than on.
+    return (
+        f"{plain} SELECT set_config('synchronous_commit', 'on', {scope == 'LOCAL'}) "
+        "WHERE current_setting('synchronous_commit') = 'off';"
+    )
+
+
+def is_pooled(connection: psycopg.BaseConnection[Any], server_pid: Row | None) -> bool:
+    """Given the answer to SERVER_PID. A pooler greets its clients with a made-up process id."""
+    return server_pid != (connection.info.backend_pid,)
 
 
 class PostgresSession(Session):
     dialect = PGDialect_psycopg(paramstyle="pyformat")  # type: ignore[no-untyped-call]
+    transaction_settings: ClassVar[str] = ""
 
     def __init__(self, connection: psycopg.Connection[Any]) -> None:
         self.connection = connection
@@ -30,10 +60,14 @@ class PostgresSession(Session):
 
     def begin_write(self) -> None:
         # At a stricter level the snapshot would date from before the lock was granted.
-        self._cursor.execute(f"BEGIN ISOLATION LEVEL READ COMMITTED; {WRITE_LOCK}")
+        self._cursor.execute(
+            f"BEGIN ISOLATION LEVEL READ COMMITTED; {self.transaction_settings} {WRITE_LOCK}"
+        )
 
     def begin_snapshot(self) -> None:
-        self._cursor.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        self._cursor.execute(
+            f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {self.transaction_settings}"
+        )
 
     def commit(self) -> None:
         self.commit_sent = True
@@ -57,6 +91,30 @@ class PostgresSession(Session):
 
     def _with_rows(self, sql: str, rows: Sequence[Row]) -> list[Row]:
         return self.run(sql, {"rows": msgspec.json.encode(rows).decode()})
+
+
+class DirectSession(PostgresSession):
+    """The server's process is ours alone, and keeps settings and prepared statements."""
+
+    def __init__(self, connection: psycopg.Connection[Any]) -> None:
+        super().__init__(connection)
+        connection.execute(_settings_for("SESSION"))
+        connection.prepare_threshold = PREPARE_AFTER_USES
+
+
+class PooledSession(PostgresSession):
+    """A pooler may give each transaction another process, so nothing may outlast one."""
+
+    transaction_settings = _settings_for("LOCAL")
+
+    def run(self, sql: str, parameters: Mapping[str, Any]) -> list[Row]:
+        if self.connection.info.transaction_status != TransactionStatus.IDLE:
+            return super().run(sql, parameters)
+        self.begin_snapshot()
+        try:
+            return super().run(sql, parameters)
+        finally:
+            self.rollback()
 
 
 class _RowStatements:
