@@ -58,6 +58,8 @@ EventType = Literal[
     "repository.added",
     "repository.renamed",
     "repository.default_branch_changed",
+    "repository.archived",
+    "repository.unarchived",
     "repository.removed",
     "ruleset.created",
     "ruleset.edited",
