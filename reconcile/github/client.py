@@ -124,6 +124,10 @@ class Client:
     async def get(self, path: str, shape: type[T], **variables: Any) -> T:
         return msgspec.convert(await self._cached(path, shape).getitem(path, variables), shape)
 
+    async def get_uncached(self, path: str, shape: type[T], **variables: Any) -> T:
+        """For answers that must not be kept, such as users' source code."""
+        return msgspec.convert(await _Call(self, shape).getitem(path, variables), shape)
+
     async def post(self, path: str, shape: type[T]) -> T:
         return msgspec.convert(await _Call(self, shape).post(path, data=b""), shape)
 
@@ -134,7 +138,7 @@ class Client:
         items: Any = GenericAlias(list, shape)
         page = _page_of(under, items) if under else items
         listing = self._cached(path, page).getiter(
-            f"{path}?per_page=100", variables, iterable_key=under
+            f"{path}{'&' if '?' in path else '?'}per_page=100", variables, iterable_key=under
         )
         async for item in listing:
             yield msgspec.convert(item, shape)

@@ -26,6 +26,8 @@ class Identity:
 
     def __init__(self, installation_id: int, clock: Clock) -> None:
         self.clock, self.budget = clock, Budget(installation_id, clock)
+        # When the first call was sent that GitHub has not answered, nor any after it.
+        self.unanswered_since: float | None = None
         # For each query that GitHub lately found too heavy, a size that it took.
         self.batch_sizes: TTLCache[str, int] = TTLCache(8, SMALL_BATCHES_SECONDS)
 

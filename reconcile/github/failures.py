@@ -22,9 +22,12 @@ class GitHubError(Exception):
 class Wait(GitHubError):
     """A limit was reached. Nothing is wrong, but nothing may be asked before `until`."""
 
-    def __init__(self, message: str, until: float, *, is_secondary: bool = False) -> None:
+    def __init__(
+        self, message: str, until: float, *, is_secondary: bool = False, is_pacing: bool = False
+    ) -> None:
         super().__init__(message)
-        self.until, self.is_secondary = until, is_secondary
+        # Pacing is hookstate keeping below the limits of a minute; GitHub has refused nothing.
+        self.until, self.is_secondary, self.is_pacing = until, is_secondary, is_pacing
 
 
 class Transient(GitHubError):
@@ -49,6 +52,13 @@ class Refused(GitHubError):
     def __init__(self, message: str, reason: RefusalReason) -> None:
         super().__init__(message)
         self.reason = reason
+
+
+class UnknownField(Refused):
+    """This GitHub's schema lacks something in the query, so none of it was run."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, "other")
 
 
 class GraphQLError(msgspec.Struct):
@@ -89,6 +99,8 @@ def classify(
     is_heavy = kinds & {"RESOURCE_LIMITS_EXCEEDED", "MAX_NODE_LIMIT_EXCEEDED"} or "timeout" in said
     if graphql and (status in (502, 504) or is_heavy):
         return TooHeavy(message)
+    if graphql and "doesn't exist on type" in said:
+        return UnknownField(message)
     if 200 <= status < 300:
         return None
     if status == 401:
