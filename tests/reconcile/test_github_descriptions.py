@@ -13,9 +13,9 @@ import pytest
 from aiohttp import web
 from yarl import URL
 
-from fixtures import payloads, signing
-from fixtures.github import BUILD_PERMISSIONS, GitHub, faults
-from fixtures.github.graphql_api import SCHEMA
+from fixtures import signing
+from fixtures.github import BUILD_PERMISSIONS, GitHub, User, faults, git, protection_bodies
+from fixtures.github.graphql_schema import SCHEMA
 from fixtures.github.server import ROUTES
 from tests.support import descriptions
 
@@ -144,7 +144,7 @@ def test_every_payload_fits_its_description():
     pull.close()
     pull.reopen()
     pull.merge()
-    repo.open_pull(from_fork=True).push()
+    repo.open_pull(from_fork=True, author=User("builder[bot]", 9, "Bot")).push()
     repo.delete_branch("fix")
     for ruleset in (repo.add_ruleset(), acme.add_ruleset(rule="branch_name_pattern")):
         ruleset.edit(enforcement="evaluate")
@@ -152,6 +152,8 @@ def test_every_payload_fits_its_description():
     repo.protect()
     repo.protect(approvals=None)
     repo.unprotect()
+    repo.archive()
+    repo.unarchive()
     repo.rename("site")
     repo.set_default_branch("dev")
     repo.transfer(solo)
@@ -165,7 +167,7 @@ def test_every_payload_fits_its_description():
 
     sent = [(delivery.event, delivery.payload) for delivery in github.outbox]
     event = "branch_protection_configuration"
-    sent.append((event, payloads.branch_protection_configuration("enabled", repo)))
+    sent.append((event, protection_bodies.branch_protection_configuration("enabled", repo)))
     for event, payload in sent:
         descriptions.check_webhook(event, payload)
     assert len({event for event, _ in sent}) == 11
@@ -180,6 +182,8 @@ async def test_every_rest_answer_fits_its_description(simulator, web_repo, app):
     for name, policy in [("preview", None), ("staging", "protected"), ("eu/prod", ["release/*"])]:
         web_repo.add_environment(name, policy)
     simulator.install("contributor", kind="User").suspend()
+    simulator.install_on_enterprise("acme", id=inst.account_id)
+    pull = web_repo.open_pull(files={"README.md": "New\n", "vendor": git.submodule("1" * 40)})
     simulator.lose()
     await app.log_in(inst, repositories=["web"])
 
@@ -199,10 +203,16 @@ async def test_every_rest_answer_fits_its_description(simulator, web_repo, app):
         "/rules/branches/main",
         "/rulesets?includes_parents=true",
         f"/rulesets/{ruleset.id}",
+        "/branches?protected=true",
         "/branches/main",
         "/branches/main/protection",
         "/environments",
         "/environments/eu%2Fprod/deployment-branch-policies",
+        f"/compare/main...{pull.head_sha}",
+        f"/git/commits/{pull.head_sha}",
+        f"/git/trees/{pull.head_sha}?recursive=1",
+        f"/git/blobs/{web_repo.resolve('main:README.md').oid}",
+        "/pulls/1",
     ]:
         response = await app.call("/repos/ACME/web" + path)
         assert [response.history[0].status, response.status] == [301, 200], path
