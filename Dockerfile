@@ -4,11 +4,12 @@
 FROM python:3.13-slim AS build
 COPY . /source
 RUN python -m venv /opt/hookstate \
-    && /opt/hookstate/bin/pip install --no-cache-dir "/source[postgres]"
+    && /opt/hookstate/bin/pip install --no-cache-dir \
+        --constraint /source/constraints.txt "/source[postgres]"
 
 FROM python:3.13-slim
 RUN useradd --uid 10001 --home-dir /data --no-create-home --shell /usr/sbin/nologin hookstate \
-    && install -d -o hookstate -g hookstate -m 0700 /data
+    && install -d -o 10001 -m 0700 /data
 COPY --from=build /opt/hookstate /opt/hookstate
 ENV PATH=/opt/hookstate/bin:$PATH \
     HOOKSTATE_DATA_DIR=/data \

@@ -1,10 +1,9 @@
 """POST /webhooks/github. A 2xx means that the delivery is on disk and visible."""
 
 import re
-from collections.abc import Sequence
-from typing import cast
+from collections.abc import Callable, Sequence
+from typing import Literal, cast
 
-import msgspec
 import structlog
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
@@ -30,41 +29,50 @@ _ACCEPTED = _ANSWERS.labels(202)
 log = structlog.get_logger()
 
 
+Code = Literal["bad_request", "unauthorized", "payload_too_large", "store_unavailable"]
+
+
 class Refusal(Exception):
-    def __init__(self, status: int, code: str, message: str) -> None:
-        self.status, self.code, self.message = status, code, message
+    def __init__(self, code: Code, message: str) -> None:
+        self.code, self.message = code, message
 
 
 class Receiver:
-    def __init__(self, recorder: Recorder, secrets: Sequence[str], clock: Clock) -> None:
+    def __init__(
+        self,
+        recorder: Recorder,
+        secrets: Sequence[str],
+        clock: Clock,
+        error_response: Callable[[Code, str], web.Response],
+    ) -> None:
         if not secrets or not all(secrets):
             raise ValueError("the webhook secret may not be empty")
         self._secrets = secrets
-        self._recorder, self._clock = recorder, clock
+        self._recorder, self._clock, self._error_response = recorder, clock, error_response
         self._uploads = Uploads()
         self._queued_bytes = 0
 
     async def handle(self, request: web.BaseRequest) -> web.Response:
         try:
-            was_new = await self._take(request)
+            was_new = await self._receive(request)
         except Refusal as refusal:
             guid = request.headers.get("X-GitHub-Delivery", "")[:64]
             log.warning("delivery refused", delivery=guid, error=refusal.message)
-            _ANSWERS.labels(refusal.status).inc()
-            error = {"error": {"code": refusal.code, "message": refusal.message}}
-            return _json(refusal.status, msgspec.json.encode(error))
+            response = self._error_response(refusal.code, refusal.message)
+            _ANSWERS.labels(response.status).inc()
+            return response
         if was_new:
             _ACCEPTED.inc()
             return _json(202, b'{"data":{"status":"accepted"}}')
         _ANSWERS.labels(200).inc()
         return _json(200, b'{"data":{"status":"already_recorded"}}')
 
-    async def _take(self, request: web.BaseRequest) -> bool:
+    async def _receive(self, request: web.BaseRequest) -> bool:
         body = await self._signed_body(request)
         guid, event = _header(request, "X-GitHub-Delivery"), _header(request, "X-GitHub-Event")
         size = len(body)
         if self._queued_bytes + size > QUEUED_BYTES:
-            raise Refusal(503, "store_unavailable", "too many deliveries are waiting for the disk")
+            raise Refusal("store_unavailable", "too many deliveries are waiting for the disk")
         self._queued_bytes += size
         try:
             if request.headers.get("Content-Type", "").lower().startswith("application/x-www-form"):
@@ -73,9 +81,9 @@ class Receiver:
                 interpret(arrival(guid, event, "webhook", self._clock()), body)
             )
         except Malformed as error:
-            raise Refusal(400, "bad_request", str(error)) from None
+            raise Refusal("bad_request", str(error)) from None
         except Unavailable as error:
-            raise Refusal(503, "store_unavailable", str(error)) from None
+            raise Refusal("store_unavailable", str(error)) from None
         finally:
             self._queued_bytes -= size
 
@@ -83,30 +91,30 @@ class Receiver:
         # gidgethub would also take SHA-1, and raises TypeError on text that is not ASCII.
         signature = request.headers.get("X-Hub-Signature-256", "")
         if not _SIGNATURE.fullmatch(signature):
-            raise Refusal(401, "unauthorized", "X-Hub-Signature-256 is missing or malformed")
+            raise Refusal("unauthorized", "X-Hub-Signature-256 is missing or malformed")
         if request.headers.get("Content-Encoding", "identity").lower() != "identity":
-            raise Refusal(400, "bad_request", "compressed bodies are not accepted")
+            raise Refusal("bad_request", "compressed bodies are not accepted")
         try:
             body = cast(bytes, await self._uploads.read(request))
         except TooLarge:
-            raise Refusal(413, "payload_too_large", "the body is over 25 MiB") from None
+            raise Refusal("payload_too_large", "the body is over 25 MiB") from None
         except TimeoutError:
-            raise Refusal(503, "store_unavailable", "the body did not arrive in time") from None
+            raise Refusal("store_unavailable", "the body did not arrive in time") from None
         except (ConnectionError, HttpProcessingError, web.RequestPayloadError):
-            raise Refusal(400, "bad_request", "the body was cut short") from None
+            raise Refusal("bad_request", "the body was cut short") from None
         for secret in self._secrets:
             try:
                 validate_event(body, signature=signature, secret=secret)
             except ValidationFailure:
                 continue
             return body
-        raise Refusal(401, "unauthorized", "the signature does not match the webhook secret")
+        raise Refusal("unauthorized", "the signature does not match the webhook secret")
 
 
 def _header(request: web.BaseRequest, name: str) -> str:
     value = request.headers.get(name, "")
     if not _TOKEN.fullmatch(value):
-        raise Refusal(400, "bad_request", f"the {name} header is missing or malformed")
+        raise Refusal("bad_request", f"the {name} header is missing or malformed")
     return value
 
 

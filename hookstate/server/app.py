@@ -10,6 +10,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from aiohttp import web
 
 import hookstate.api.routes  # noqa: F401
+from hookstate.api.errors import ApiError, Code
 from hookstate.api.routing import ROUTES
 from hookstate.background import in_background
 from hookstate.connections import RECONCILING_IS_OFF, github_for, store_for
@@ -32,13 +33,19 @@ def application(service: Service) -> web.Application:
     secret, _ = webhook_secret(settings)
     accepted = [each for each in (secret, settings.webhook_secret_previous) if each]
     app = web.Application(client_max_size=LARGEST_API_BODY)
-    app.router.add_post(
-        WEBHOOK_PATH, Receiver(service.recorder, accepted, service.store.clock).handle
-    )
+    receiver = Receiver(service.recorder, accepted, service.store.clock, _refusal_of_a_delivery)
+    app.router.add_post(WEBHOOK_PATH, receiver.handle)
     for route in ROUTES:
         app.router.add_route(route.method, route.path, route.served_by(service))
     app.router.add_routes(StatusPage(service, secret).routes())
     return app
+
+
+def _refusal_of_a_delivery(code: Code, message: str) -> web.Response:
+    response = ApiError(code, message).response()
+    # A delivery is signed; no bearer token would help it.
+    response.headers.pop("WWW-Authenticate", None)
+    return response
 
 
 @asynccontextmanager

@@ -12,7 +12,7 @@ from store.db.reader import Reader, as_rows
 from store.db.records import LAYOUTS, R, Row
 from store.db.sql import Statement
 from store.tables import ONLY_ROW
-from store.tables.feed import Ledger
+from store.tables.feed import Actor, Ledger
 from store.vocabulary import Priority, Source
 
 
@@ -26,6 +26,8 @@ class Cause(Struct, frozen=True):
     # For a read: the ledger's serial when it began. A row with a later revision outranks it.
     start_serial: int = 0
     priority: int = Priority.REQUESTED
+    # For a delivery: who caused it.
+    actor: Actor | None = None
 
     @property
     def is_read(self) -> bool:

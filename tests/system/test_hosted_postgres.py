@@ -140,3 +140,17 @@ async def test_tls(tmp_path, github, repo):
         with pytest.raises(StoreError, match="certificate verify failed"):
             async with open_store(f"{verified}/stranger.pem&ssl=false"):
                 pass
+
+
+async def test_pages_of_names_lose_nothing_to_the_order_of_a_language(start, github):
+    # English passes over punctuation, and so has these the other way round.
+    names = ["acme/a-z", "acme/a.y", "acme/a_x", "acme/ab"]
+    with github.quietly():
+        installation = github.install("acme")
+        for name in names[::3]:
+            installation.add_repository(name.removeprefix("acme/"))
+    tenant = await (await start()).tenant("blue", *names)
+
+    reports = await tenant.every("/v1/access-reports", limit=1)
+
+    assert [report["repository"] for report in reports] == names
