@@ -49,6 +49,8 @@ DATA_PARTS: dict[EventType, tuple[Any, ...]] = {
     "repository.renamed": (RepositoryView, Change[str, str]),
     "repository.default_branch_changed": (RepositoryView, Change[str | None, str]),
     "repository.removed": (RepositoryView,),
+    "repository.archived": (RepositoryView,),
+    "repository.unarchived": (RepositoryView,),
     "ruleset.created": (RulesetView,),
     "ruleset.edited": (RulesetView,),
     "ruleset.withdrawn": (RulesetView,),

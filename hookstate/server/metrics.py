@@ -16,7 +16,7 @@ from hookstate.api.routing import WebHandler
 from hookstate.reports import health
 from hookstate.reports.status import Status, read_status
 from hookstate.server.service import Service
-from store.errors import Unavailable
+from store.errors import StoreError
 from store.tenants import keys
 from store.vocabulary import WorkKind
 
@@ -32,7 +32,7 @@ async def response(service: Service) -> web.Response:
     verdict = await service.health()
     try:
         status = await service.store.scan(read_status, service.intervals)
-    except Unavailable:
+    except StoreError:
         return _exposition(*_health_gauges(health.STORE_IS_DOWN))
     return _exposition(*_health_gauges(verdict), *_sweep_gauges(status), *_store_gauges(status))
 
