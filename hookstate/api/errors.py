@@ -10,7 +10,7 @@ from msgspec import UNSET, Struct, UnsetType, field
 
 from hookstate.reports.findings import Finding, MissingPermission
 from reconcile.github.failures import GitHubError, Refused
-from store.errors import CursorExpired, Invalid, NotFound, StoreError
+from store.errors import CursorExpired, Invalid, NotFound, StatementFailed, StoreError
 from store.vocabulary import EndReason, KeyPermission
 
 Code = Literal[
@@ -65,6 +65,7 @@ _STORE_CODES: dict[type[StoreError], Code] = {
     Invalid: "bad_request",
     NotFound: "not_found",
     CursorExpired: "cursor_expired",
+    StatementFailed: "internal_error",
 }
 
 
