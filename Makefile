@@ -5,7 +5,7 @@ PYTEST := $(BIN)/pytest -q -n 4 --dist worksteal
 # The tests start the command a hundred times, and each start would compile it anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run demo test test-postgres test-packaging test-client soak bench lint
+.PHONY: run demo simulate test test-postgres test-packaging test-client soak bench lint
 
 run: .venv/installed
 	@echo "The hookstate command is in $(BIN); \`. $(BIN)/activate\` puts it on your PATH."
@@ -13,6 +13,9 @@ run: .venv/installed
 
 demo: .venv/installed-dev
 	@$(BIN)/python -m fixtures.demo
+
+simulate: .venv/installed-dev
+	@exec $(BIN)/python -m fixtures.simulate $(ARGS)
 
 test: .venv/installed-dev
 	$(PYTEST)

@@ -15,11 +15,18 @@ from typing import Any
 import msgspec
 
 from benchmarks import traffic
-from fixtures.github import GitHub, Pull
-from store import payloads, tables
+from fixtures.github import GitHub
+from fixtures.github import Pull as SimulatedPull
+from store import payloads
 from store.database import open_store
 from store.db.records import LAYOUTS
 from store.db.sqlite import SqliteSession
+from store.tables.deliveries import Bundle, Delivery
+from store.tables.feed import Event
+from store.tables.installations import Installation, Repository
+from store.tables.protection import Protection
+from store.tables.pulls import BaseBranch, Belief, HeadMove, Pull, Trigger
+from store.tables.queue import Run, SweepState
 from store.views.protection import protection_view
 from store.views.pulls import pull_view, trigger_view
 from store.vocabulary import DAY, DEFAULT_FACTORY, JOB_NAMES, EventType
@@ -62,7 +69,7 @@ class Seeder:
         """Installations, repositories and pull requests, as if every sweep had just ended."""
         github, now = self._github, self._now
         self._put(
-            tables.Installation(
+            Installation(
                 id=each.id,
                 account_id=each.account_id,
                 account=each.login,
@@ -73,7 +80,7 @@ class Seeder:
             for each in github.installations.values()
         )
         self._put(
-            tables.Repository(
+            Repository(
                 id=each.id,
                 node_id=each.node_id,
                 name=each.full_name,
@@ -85,7 +92,7 @@ class Seeder:
             for each in github.repositories.values()
         )
         self._put(
-            tables.Protection(
+            Protection(
                 repository_id=each.id,
                 pull_request="required" if each.classic else "not_required",
                 reason="classic" if each.classic else "no_rule",
@@ -97,12 +104,12 @@ class Seeder:
             for each in github.repositories.values()
         )
         self._put(
-            tables.BaseBranch(repository_id=each.id, name=each.default_branch)
+            BaseBranch(repository_id=each.id, name=each.default_branch)
             for each in github.repositories.values()
         )
         self._put(self._stored.values())
         self._put(
-            tables.SweepState(name=job, started_at=now, finished_at=now, succeeded_at=now)
+            SweepState(name=job, started_at=now, finished_at=now, succeeded_at=now)
             for job in JOB_NAMES
         )
 
@@ -124,7 +131,7 @@ class Seeder:
 
     def runs(self, count: int) -> None:
         self._put(
-            tables.Run(
+            Run(
                 id=str(uuid.uuid4()),
                 serial=n + 1,
                 job=JOB_NAMES[n % len(JOB_NAMES)],
@@ -167,19 +174,19 @@ class Seeder:
         self._advance("serial", deliveries)
         self._put(self._stored.values())
 
-    def head_moves(self, pull: Pull, count: int) -> None:
+    def head_moves(self, pull: SimulatedPull, count: int) -> None:
         self._put(self._move(pull, self._time(n, count)) for n in range(count))
         self._advance("serial", count)
         self._put([self._stored[pull]])
 
-    def _deliveries(self, deliveries: list[tables.Delivery], bodies: list[bytes]) -> None:
+    def _deliveries(self, deliveries: list[Delivery], bodies: list[bytes]) -> None:
         """Each in a bundle of its own, as they are outside a burst."""
         bundles = []
         for delivery in deliveries:
             self._bundles += 1
             body = self._chance.choice(bodies)
             delivery.bundle_id, delivery.payload_end = self._bundles, len(body)
-            bundles.append(tables.Bundle(self._bundles, delivery.received_at, self._packed(body)))
+            bundles.append(Bundle(self._bundles, delivery.received_at, self._packed(body)))
         self._put(deliveries)
         self._put(bundles)
 
@@ -194,9 +201,9 @@ class Seeder:
     def _time(self, n: int, of: int) -> float:
         return self._now - DAY - 60 - HISTORY_SECONDS * (1 - n / of)
 
-    def _pull(self, pull: Pull) -> tables.Pull:
+    def _pull(self, pull: SimulatedPull) -> Pull:
         answer = "conflicting" if pull.conflicting else "mergeable"
-        return tables.Pull(
+        return Pull(
             repository_id=pull.repository.id,
             number=pull.number,
             node_id=pull.node_id,
@@ -209,12 +216,12 @@ class Seeder:
             draft=False,
             updated_at=pull.updated_at,
             mergeability=answer,
-            belief=tables.Belief(believed=answer),
+            belief=Belief(believed=answer),
             checked_at=self._now,
         )
 
-    def _trigger(self, pull: Pull, n: int, at: float) -> tables.Trigger:
-        return tables.Trigger(
+    def _trigger(self, pull: SimulatedPull, n: int, at: float) -> Trigger:
+        return Trigger(
             id=str(uuid.uuid4()),
             serial=n + 1,
             repository_id=pull.repository.id,
@@ -230,7 +237,7 @@ class Seeder:
             checked_at=at,
         )
 
-    def _event_data(self, pull: Pull, kind: EventType) -> str:
+    def _event_data(self, pull: SimulatedPull, kind: EventType) -> str:
         name = pull.repository.full_name
         if kind.startswith("conflict."):
             trigger = self._trigger(pull, 0, self._now)
@@ -238,15 +245,15 @@ class Seeder:
                 _end(trigger)
             return msgspec.json.encode(trigger_view(trigger, name)).decode()
         if kind == "protection.changed":
-            view = before = after = protection_view(tables.Protection(pull.repository.id))
+            view = before = after = protection_view(Protection(pull.repository.id))
         else:
             view, before, after = pull_view(self._stored[pull], name), pull.base_sha, pull.head_sha
         change = {"before": before, "after": after}
         return msgspec.json.encode(msgspec.to_builtins(view) | change).decode()
 
-    def _event(self, pull: Pull, id: int, kind: EventType, at: float) -> tables.Event:
+    def _event(self, pull: SimulatedPull, id: int, kind: EventType, at: float) -> Event:
         repository = pull.repository
-        return tables.Event(
+        return Event(
             id=id,
             type=kind,
             at=at,
@@ -259,10 +266,10 @@ class Seeder:
             repository=repository.full_name,
         )
 
-    def _move(self, pull: Pull, at: float) -> tables.HeadMove:
+    def _move(self, pull: SimulatedPull, at: float) -> HeadMove:
         stored, self._moves = self._stored[pull], self._moves + 1
         earlier_id, stored.last_move_id = stored.last_move_id, self._moves
-        return tables.HeadMove(
+        return HeadMove(
             id=self._moves,
             earlier_id=earlier_id,
             repository_id=pull.repository.id,
@@ -275,12 +282,12 @@ class Seeder:
         )
 
 
-def _end(trigger: tables.Trigger) -> None:
+def _end(trigger: Trigger) -> None:
     trigger.ended_at, trigger.end_reason = trigger.detected_at + 60, "head_moved"
 
 
-def _delivery(pull: Pull, event: tables.Event) -> tables.Delivery:
-    return tables.Delivery(
+def _delivery(pull: SimulatedPull, event: Event) -> Delivery:
+    return Delivery(
         id=event.delivery_id,
         event="pull_request",
         action="synchronize",

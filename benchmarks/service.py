@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +15,7 @@ from benchmarks import machine
 from benchmarks.stored import Database
 from benchmarks.tape import SECRET
 from fixtures.github import GitHub
-from fixtures.process import Deployment, Server, app_settings
+from fixtures.process import COMMAND, Deployment, Server, app_settings
 from store.database import Store, open_store
 from store.queries import operations
 from store.tenants import keys
@@ -31,6 +31,8 @@ def sweeping_every(seconds: float) -> dict[str, float]:
 
 # Sweeps run at the start, and then only when asked for, so that requests can be told apart.
 NO_TIMERS = sweeping_every(10**6)
+# The simulated GitHub has no limits by the minute, unless a benchmark turns them on.
+UNPACED = {"GITHUB_LIMIT_FACTOR": 1000}
 
 
 def sqlite_file(folder: Path) -> Path:
@@ -112,12 +114,17 @@ class Hookstate:
 
 @asynccontextmanager
 async def serving(
-    folder: Path, github: GitHub | None = None, postgres: str | None = None, **settings: object
+    folder: Path,
+    github: GitHub | None = None,
+    postgres: str | None = None,
+    command: Sequence[str] = (COMMAND,),
+    **settings: object,
 ) -> AsyncIterator[Hookstate]:
     """With default settings, and its log in a file. Without `github`, reconciling is off."""
     folder.mkdir(exist_ok=True)
     credentials = app_settings(github) if github else {"WEBHOOK_SECRET": SECRET}
-    deployment = Deployment(folder, DATABASE_URL=postgres, **credentials, **settings)
+    settings = UNPACED | credentials | settings
+    deployment = Deployment(folder, command, DATABASE_URL=postgres, **settings)
     database = postgres or sqlite_file(folder)
     async with (
         deployment.server(*machine.ON_SERVER_CORE) as server,

@@ -37,6 +37,7 @@ def busy_world(repositories: int) -> GitHub:
     github = GitHub()
     # Deliveries are dated onwards from here, and must not reach the future.
     github.advance(-DAY)
+    github.tick = 0
     with github.quietly():
         installations = [github.install(f"team-{n}") for n in range(ACCOUNTS)]
         for n in range(repositories):
@@ -149,5 +150,6 @@ def _prose(chance: random.Random, words: int) -> str:
 
 
 def _move(pull: Pull, head: str, at: int, conflicting: bool) -> None:
-    pull.head_sha, pull.updated_at = head, at
-    pull.recompute(conflicting)
+    with pull.repository.world.quietly():
+        pull.push(conflicting, sha=head)
+    pull.updated_at = at

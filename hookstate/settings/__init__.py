@@ -33,7 +33,9 @@ class Settings:
     app_id: str | None = None
     private_key: str | None = field(default=None, repr=False)
     github_api_url: str = "https://api.github.com"
+    github_limit_factor: float = 1.0
     required_permissions: dict[str, str] = field(default_factory=BUILD_PERMISSIONS.copy)
+    watched_files: tuple[str, ...] = (".outerlayer/policy.yaml",)
     settle_seconds: float = 120.0
     installations_interval: float = 300.0
     protection_interval: float = 300.0
@@ -70,7 +72,9 @@ _PARSERS: dict[str, Callable[[str], object]] = {
     "PRIVATE_KEY": parsers.private_key,
     "PRIVATE_KEY_FILE": parsers.private_key_file,
     "GITHUB_API_URL": parsers.github_api_url,
+    "GITHUB_LIMIT_FACTOR": parsers.factor,
     "REQUIRED_PERMISSIONS": parse_permissions,
+    "WATCHED_FILES": parsers.repository_paths,
     "SETTLE_SECONDS": parsers.seconds,
     "INSTALLATIONS_INTERVAL": parsers.interval,
     "PROTECTION_INTERVAL": parsers.interval,

@@ -18,6 +18,8 @@ SQLITE_PREFIX = "sqlite:///"
 # Ten years in seconds, a century in days. Much more would overflow date arithmetic.
 _MOST_SECONDS = 315_360_000
 _MOST_DAYS = 36_500
+_LARGEST_FACTOR = 1_000_000
+_MOST_PATHS, _LONGEST_PATH = 10, 500
 _PLAINLY_A_PATH = re.compile(r"(/(etc|home|mnt|run|srv|var)/|~/|\./).*|[^:]*\.(pem|key|txt)")
 
 
@@ -82,6 +84,12 @@ def days(text: str) -> float:
     return float(text)
 
 
+def factor(text: str) -> float:
+    if not 0 < _number(text) <= _LARGEST_FACTOR:
+        raise ValueError(f"give a number above 0, up to {_LARGEST_FACTOR}, such as 0.5 or 2")
+    return float(text)
+
+
 def _number(text: str) -> float:
     """NaN, which is in no range, when `text` is not a number."""
     try:
@@ -97,6 +105,21 @@ def one_of(*choices: str) -> Callable[[str], str]:
         return text.lower()
 
     return choose
+
+
+def repository_paths(text: str) -> tuple[str, ...]:
+    if text.lower() == "none":
+        return ()
+    listed = (each.strip().removeprefix("./").removeprefix("/") for each in text.split(","))
+    paths = tuple(dict.fromkeys(filter(None, listed)))
+    if not 0 < len(paths) <= _MOST_PATHS:
+        raise ValueError(f"give 1 to {_MOST_PATHS} paths with commas between them, or none")
+    for each in paths:
+        if len(each) > _LONGEST_PATH or not each.isprintable():
+            raise ValueError(f"give paths of up to {_LONGEST_PATH} printable characters")
+        if {"", ".", ".."}.intersection(each.split("/")):
+            raise ValueError("give each file's path from the repository's root, as docs/a.yaml")
+    return paths
 
 
 def secret(text: str) -> str:

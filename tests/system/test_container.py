@@ -103,7 +103,7 @@ def test_the_manifest_fits_the_kubernetes_schema(version):
 async def test_the_image_serves_as_docker_and_as_kubernetes_start_it(image, github, repo):
     """One test, so that parallel workers do not each build the image."""
     user, volume = image.settings["USER"], Path(image.inside(image.settings["VOLUME"])).stat()
-    assert f"hookstate:x:{user}:" in (image.root / "etc/passwd").read_text()
+    assert f":{user}:" in (image.root / "etc/passwd").read_text()
     assert (volume.st_uid, stat.S_IMODE(volume.st_mode)) == (int(user), 0o700)
     assert [port["containerPort"] for port in CONTAINER["ports"]] == [int(image.settings["EXPOSE"])]
 

@@ -151,6 +151,6 @@ async def test_pages_of_names_lose_nothing_to_the_order_of_a_language(start, git
             installation.add_repository(name.removeprefix("acme/"))
     tenant = await (await start()).tenant("blue", *names)
 
-    reports = await tenant.every("/v1/access-reports", limit=1)
+    reports = await tenant.every("/v1/repositories/access", limit=1)
 
     assert [report["repository"] for report in reports] == names
