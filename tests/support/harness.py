@@ -174,7 +174,7 @@ class Hookstate(Gateway):
 
 
 @asynccontextmanager
-async def serving(folder, github, *, reconciling=True, database_url=None, **changes):
+async def serving(folder, github, *, reconciling=True, database_url=None, clock=None, **changes):
     """`changes` are fields of Settings. Sweeps run at the start, and then only when asked for."""
     fields = {
         "data_dir": folder / "data",
@@ -198,7 +198,7 @@ async def serving(folder, github, *, reconciling=True, database_url=None, **chan
         SETTLE_SECONDS=settings.settle_seconds,
     )
     async with (
-        server.running(settings, github.machine_time) as (url, service),
+        server.running(settings, clock or github.machine_time) as (url, service),
         aiohttp.ClientSession() as session,
     ):
         _, key = await service.store.write(keys.create, "tests", "default", KEY_PERMISSIONS)
