@@ -9,6 +9,7 @@ from hookstate.background import in_background
 from hookstate.connections import RECONCILING_IS_OFF, github_for
 from hookstate.errors import Mistake
 from hookstate.settings import Settings
+from reconcile.fan_outs import continue_fan_outs
 from reconcile.worker import Worker
 from store.database import Store
 from store.db.reader import Reader
@@ -37,7 +38,8 @@ async def reconcile(
     async with github_for(settings) as github:
         if github is None:
             raise Mistake(RECONCILING_IS_OFF)
-        async with in_background(Worker(store, github, settings.settle_seconds).run()):
+        worker = Worker(store, github, settings)
+        async with in_background(worker.run(), continue_fan_outs(store)):
             with _progress_bar() as show:
                 done = []
                 if await store.read(_must_discover, *wanted):

@@ -2,10 +2,10 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from reconcile.github.client import GitHub
-from reconcile.github.failures import GitHubError, Refused, Transient, Wait
+from reconcile.github.failures import GitHubError, Refused, Transient, UnexpectedShape, Wait
 from reconcile.github.nodes import Unreadable
 from store.database import Store
 from store.facts import Fact
@@ -13,23 +13,32 @@ from store.facts.reads import LookAgain
 from store.queue import leases
 from store.queue.leases import Deferred, Done, Failed, Lease, Outcome
 from store.tables.installations import Repository
+from store.tables.troubles import FailureCause
+from store.vocabulary import Priority
 
 T = TypeVar("T")
 
-FACTS_IN_A_TRANSACTION = 500
+FACTS_IN_A_TRANSACTION = 200
 REST_CALLS_AT_ONCE = 4
 
 
+class JobSettings(Protocol):
+    @property
+    def settle_seconds(self) -> float: ...
+    @property
+    def watched_files(self) -> tuple[str, ...]: ...
+
+
 class JobContext:
-    def __init__(self, store: Store, github: GitHub, lease: Lease, settle_seconds: float) -> None:
+    def __init__(self, store: Store, github: GitHub, lease: Lease, settings: JobSettings) -> None:
         self.store, self.github, self.lease = store, github, lease
-        self.settle_seconds, self.clock = settle_seconds, store.clock
+        self.clock = store.clock
+        self.settle_seconds, self.watched_files = settings.settle_seconds, settings.watched_files
         self.installation = lease.installation
         self.client = github.app
         if lease.installation:
             epoch = lease.installation.token_epoch
             self.client = github.installation(lease.installation_id, epoch, lease.priority)
-        self.client.identity.budget.learn(lease.quotas)
         self.facts: dict[int, list[Fact]] = {subject: [] for subject in lease.subjects}
         self.outcomes: dict[int, Outcome] = {}
 
@@ -52,16 +61,22 @@ class JobContext:
         await self.store.write(leases.checkpoint, self.lease, subject, part)
 
     def set_outcome(self, subject: int, outcome: Outcome | GitHubError) -> None:
-        """The first word on a subject stands."""
-        if isinstance(outcome, Wait):
-            outcome = Deferred(outcome.until)
-        elif isinstance(outcome, GitHubError):
-            outcome = Failed(str(outcome), retry=isinstance(outcome, Transient))
-        self.outcomes.setdefault(subject, outcome)
+        """Only a subject's first outcome counts."""
+        self.outcomes.setdefault(subject, self._as_outcome(outcome, "unreadable"))
 
     def set_remaining_outcomes(self, outcome: Outcome | GitHubError) -> None:
         for subject in self.lease.subjects:
-            self.set_outcome(subject, outcome)
+            self.set_outcome(subject, self._as_outcome(outcome, "refused"))
+
+    def _as_outcome(self, outcome: Outcome | GitHubError, if_refused: FailureCause) -> Outcome:
+        if isinstance(outcome, Wait):
+            is_routine = outcome.is_pacing or self.lease.priority == Priority.DAILY
+            return Deferred(outcome.until, is_rate_limited=not is_routine)
+        if isinstance(outcome, GitHubError):
+            was_answered = isinstance(outcome, Refused | Unreadable | UnexpectedShape)
+            cause = if_refused if was_answered else "outage"
+            return Failed(str(outcome), isinstance(outcome, Transient), cause)
+        return outcome
 
     async def unreadable(self, repository_id: int, failure: Transient) -> None:
         self.set_outcome(repository_id, failure)

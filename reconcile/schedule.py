@@ -1,70 +1,101 @@
-"""The timers: the four sweeps, and retention."""
+"""The timers: the sweeps, retention, and mending what a wrong clock left behind."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
-from typing import ParamSpec
 
 import structlog
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
+from reconcile.fan_outs import continue_fan_outs
+from reconcile.recovery import until_done
 from store import retention
 from store.database import Store
-from store.errors import Unavailable
-from store.queue import runs
+from store.queue import clock_jumps, sweeps
 from store.vocabulary import JobName
 
-P = ParamSpec("P")
-
-RETRY_SECONDS = 2
 LONGEST_PRUNE_INTERVAL_SECONDS = 3600
+# For a wrong clock on another replica. A jump of our own is noticed within a second.
+MEND_INTERVAL_SECONDS = 60
+CLOCK_CHECK_SECONDS, SMALLEST_JUMP_SECONDS = 1, 30
 
 log = structlog.get_logger()
 
 
-def _stoppable(job: Callable[P, Awaitable[None]]) -> Callable[P, Awaitable[None]]:
-    """APScheduler cancels running jobs when it stops, and would log that as their failure."""
+class Schedule:
+    def __init__(
+        self, store: Store, intervals: Mapping[JobName, float], retention_seconds: float
+    ) -> None:
+        self._store, self._intervals, self._retention_seconds = store, intervals, retention_seconds
+        self._prune_interval = max(1, min(LONGEST_PRUNE_INTERVAL_SECONDS, retention_seconds / 10))
+        self._scheduler = AsyncIOScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
+        self._steady_since, self._offset = time.monotonic(), self._clock_offset()
 
-    async def run(*args: P.args, **kwargs: P.kwargs) -> None:
-        with suppress(asyncio.CancelledError):
-            await job(*args, **kwargs)
+    async def run(self) -> None:
+        """Until cancelled."""
+        if self._intervals:
+            self._every(min(self._intervals.values()), "sweeps", self._start_sweeps)
+        self._every(MEND_INTERVAL_SECONDS, "clock", lambda: clock_jumps.mend(self._store))
+        self._every(self._prune_interval, "retention", self._prune)
+        self._scheduler.start()
+        try:
+            while True:
+                await asyncio.sleep(CLOCK_CHECK_SECONDS)
+                self._notice_jump()
+        finally:
+            self._scheduler.shutdown(wait=False)
 
-    return run
+    def _every(self, seconds: float, name: str, action: Callable[[], Awaitable[None]]) -> None:
+        async def run() -> None:
+            # APScheduler cancels running jobs when it stops, and would log that as their failure.
+            with suppress(asyncio.CancelledError):
+                await until_done(self._store, name, action)
+
+        now = datetime.now(UTC)
+        self._scheduler.add_job(run, "interval", id=name, seconds=seconds, next_run_time=now)
+
+    async def _start_sweeps(self) -> None:
+        # The store knows when each last started, here or on another replica.
+        due_at = await self._store.write(sweeps.start_due, self._intervals)
+        if self._scheduler.running:
+            pause = timedelta(seconds=min(due_at - self._store.clock(), *self._intervals.values()))
+            self._scheduler.modify_job("sweeps", next_run_time=datetime.now(UTC) + pause)
+
+    async def _prune(self) -> None:
+        self._notice_jump()
+        count = await retention.prune_expired(
+            self._store,
+            self._retention_seconds,
+            longest_step=2 * self._prune_interval,
+            is_clock_steady=time.monotonic() > self._steady_since + self._prune_interval / 2,
+            follows_log="deliveries" in self._intervals,
+        )
+        if count:
+            log.info("history pruned", rows=count)
+
+    def _notice_jump(self) -> None:
+        """APScheduler goes by the wall clock. Once that is set back, its timers are all far off."""
+        before, self._offset = self._offset, self._clock_offset()
+        if abs(self._offset - before) > SMALLEST_JUMP_SECONDS:
+            self._steady_since = time.monotonic()
+            log.warning("the clock has jumped", seconds=round(self._offset - before))
+            for job in self._scheduler.get_jobs():
+                job.modify(next_run_time=datetime.now(UTC))
+
+    def _clock_offset(self) -> float:
+        return self._store.clock() - time.monotonic()
 
 
 @contextmanager
 def scheduled(
     store: Store, intervals: Mapping[JobName, float], retention_seconds: float
 ) -> Iterator[None]:
-    scheduler = AsyncIOScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
-
-    @_stoppable
-    async def sweep(job: JobName) -> None:
-        # The store knows when the job last started, here or on another replica.
-        try:
-            due_at = await store.write(runs.start_if_due, job, intervals[job])
-        except Unavailable:
-            due_at = store.clock() + RETRY_SECONDS
-        if scheduler.running:
-            pause = timedelta(seconds=due_at - store.clock())
-            scheduler.modify_job(job, next_run_time=datetime.now(UTC) + pause)
-
-    @_stoppable
-    async def prune() -> None:
-        try:
-            if count := await retention.prune(store, store.clock() - retention_seconds):
-                log.info("history pruned", rows=count)
-        except Unavailable as error:
-            log.warning("history not pruned", error=str(error))
-
-    now = datetime.now(UTC)
-    for job, interval in intervals.items():
-        scheduler.add_job(sweep, "interval", [job], id=job, seconds=interval, next_run_time=now)
-    prune_interval = max(1, min(LONGEST_PRUNE_INTERVAL_SECONDS, retention_seconds / 10))
-    scheduler.add_job(prune, "interval", seconds=prune_interval, next_run_time=now)
-    scheduler.start()
+    loops = Schedule(store, intervals, retention_seconds).run(), continue_fan_outs(store)
+    tasks = [asyncio.create_task(loop) for loop in loops]
     try:
         yield
     finally:
-        scheduler.shutdown(wait=False)
+        for task in tasks:
+            task.cancel()

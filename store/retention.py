@@ -1,68 +1,140 @@
 """Forgetting history. Current state and live triggers are never pruned."""
 
 from itertools import takewhile
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from sqlmodel import SQLModel
 
 from store.database import Store
 from store.db.reader import Reader
-from store.db.records import table
-from store.db.sql import Condition
+from store.db.records import Row, table
+from store.db.sql import Condition, param
 from store.db.transaction import Transaction
+from store.queries import health, operations
+from store.tables import ONLY_ROW
 from store.tables.deliveries import Bundle, Delivery
 from store.tables.feed import Event
-from store.tables.pulls import HeadMove, Pull, Trigger
-from store.tables.queue import Run
+from store.tables.pulls import BaseBranch, HeadMove, Pull, Trigger
+from store.tables.queue import Pruning, Run
+from store.tables.troubles import Failure, Holdup
+from store.vocabulary import DAY
 
 # Small enough that a delivery waiting for the write lock hardly notices.
-BATCH, BUNDLES_IN_A_BATCH = 500, 25
+BATCH, RECHECKED_IN_A_BATCH, BUNDLES_IN_A_BATCH = 500, 100, 25
+# The longest that any GitHub keeps its delivery log.
+LOG_KEPT_SECONDS = 7 * DAY
 
-_deliveries, _moves = table(Delivery), table(HeadMove)
+_branches, _deliveries, _moves = table(BaseBranch), table(Delivery), table(HeadMove)
 _pulls, _runs, _triggers = table(Pull), table(Run), table(Trigger)
+_cutoff = param("cutoff")
 
 
-async def prune(store: Store, cutoff: float) -> int:
+class Expiry(NamedTuple):
+    kind: type[SQLModel]
+    condition: Condition
+    # An indexed order to search in, where the primary key will not do.
+    order: tuple[sa.Column[Any], ...] = ()
+    # Whether a row can come back into use between the search and its deletion.
+    can_revive: bool = False
+
+
+def _of_same_pull(rows: sa.Table) -> Condition:
+    return (rows.c.repository_id == _pulls.c.repository_id) & (rows.c.number == _pulls.c.number)
+
+
+_is_long_closed = (_pulls.c.state != "open") & (_pulls.c.updated_at < _cutoff)
+_branch_is_in_use = sa.exists().where(
+    _pulls.c.repository_id == _branches.c.repository_id,
+    _pulls.c.state == "open",
+    (_pulls.c.base_ref == _branches.c.name) | (_pulls.c.head_ref == _branches.c.name),
+)
+# A row comes before those that it refers to.
+EXPIRIES = (
+    Expiry(
+        Delivery, _deliveries.c.received_at < param("received_before"), (_deliveries.c.received_at,)
+    ),
+    Expiry(Run, _runs.c.finished_at < _cutoff, (_runs.c.serial,)),
+    Expiry(Trigger, _triggers.c.ended_at < _cutoff, (_triggers.c.serial,)),
+    Expiry(HeadMove, sa.exists().where(_of_same_pull(_moves), _is_long_closed)),
+    Expiry(
+        Pull,
+        _is_long_closed & ~sa.exists().where(_of_same_pull(_triggers)),
+        can_revive=True,
+    ),
+    Expiry(BaseBranch, ~_branch_is_in_use, can_revive=True),
+    Expiry(Failure, ~health.IS_CURRENT, can_revive=True),
+    Expiry(Holdup, table(Holdup).c.until < _cutoff, can_revive=True),
+)
+
+
+async def prune_expired(
+    store: Store, kept_for: float, *, longest_step: float, is_clock_steady: bool, follows_log: bool
+) -> int:
+    """Pruning cannot be undone, so a clock that has leapt ahead must first prove steady."""
+    now = await store.write(_trusted_time, longest_step, is_clock_steady)
+    received_before = cutoff = now - kept_for
+    if follows_log and (watermark := await store.read(operations.watermark)):
+        # Forgotten before GitHub's log is read that far, a delivery would be applied again.
+        received_before = min(cutoff, max(watermark.caught_up_at, now - LOG_KEPT_SECONDS))
+    return await prune(store, cutoff, received_before)
+
+
+async def prune(store: Store, cutoff: float, received_before: float | None = None) -> int:
     """Delete what ended before `cutoff`. Returns the number of rows."""
-    pull_is_long_closed = sa.exists().where(
-        _pulls.c.repository_id == _moves.c.repository_id,
-        _pulls.c.number == _moves.c.number,
-        _pulls.c.state != "open",
-        _pulls.c.updated_at < cutoff,
-    )
-    expired: dict[type[SQLModel], tuple[Condition, list[sa.Column[Any]]]] = {
-        Delivery: (_deliveries.c.received_at < cutoff, [_deliveries.c.received_at]),
-        Run: (_runs.c.finished_at < cutoff, [_runs.c.serial]),
-        Trigger: (_triggers.c.ended_at < cutoff, [_triggers.c.serial]),
-        HeadMove: ((_moves.c.at < cutoff) & pull_is_long_closed, [_moves.c.id]),
-    }
+    limits = {"cutoff": cutoff, "received_before": received_before or cutoff}
+    await store.write(_note_cutoff, cutoff)
     pruned = 0
-    for kind, (condition, order) in expired.items():
+    for expiry in EXPIRIES:
         # The search goes on from where it got to, and outside the write lock.
-        position: list[Any] = []
-        while found := await store.scan(_find, kind, condition, order, position):
-            position = list(found[-1][: len(order)])
-            keys = [row[len(order) :] for row in found]
-            await store.write(Transaction.delete_keys, kind, keys)
+        position: Row = ()
+        while found := await store.scan(_find, expiry, limits, position):
+            keys = [row[len(expiry.order) :] for row in found]
+            position = found[-1][: len(expiry.order)] or keys[-1]
+            await store.write(_delete, expiry, limits, keys)
             pruned += len(found)
-    for prune_some in (_prune_bundles, _prune_events):
-        while count := await store.write(prune_some, cutoff):
+    for prune_some, before in (_prune_bundles, limits["received_before"]), (_prune_events, cutoff):
+        while count := await store.write(prune_some, before):
             pruned += count
     return pruned
 
 
-def _find(
-    db: Reader,
-    kind: type[SQLModel],
-    condition: Condition,
-    order: list[sa.Column[Any]],
-    position: list[Any],
-) -> list[Any]:
-    statement = sa.select(*order, *table(kind).primary_key).where(condition)
+def _trusted_time(tx: Transaction, longest_step: float, is_clock_steady: bool) -> float:
+    state = _state(tx)
+    if is_clock_steady or state.trusted_time is None or tx.now < state.trusted_time + longest_step:
+        state.trusted_time = tx.now
+        tx.put(state)
+    return state.trusted_time
+
+
+def _note_cutoff(tx: Transaction, cutoff: float) -> None:
+    state = _state(tx)
+    state.pruned_before = max(cutoff, min(state.pruned_before, tx.now))
+    tx.put(state)
+
+
+def _state(tx: Transaction) -> Pruning:
+    return tx.get(Pruning, ONLY_ROW) or Pruning(id=ONLY_ROW)
+
+
+def _find(db: Reader, expiry: Expiry, limits: dict[str, float], position: Row) -> list[Row]:
+    key = tuple(table(expiry.kind).primary_key)
+    order = expiry.order or key
+    statement = sa.select(*expiry.order, *key).where(expiry.condition).order_by(*order)
     if position:
         statement = statement.where(sa.tuple_(*order) >= sa.tuple_(*position))
-    return db.rows(statement.order_by(*order).limit(BATCH))
+    return db.rows(statement.limit(RECHECKED_IN_A_BATCH if expiry.can_revive else BATCH), **limits)
+
+
+def _delete(tx: Transaction, expiry: Expiry, limits: dict[str, float], keys: list[Row]) -> None:
+    if not expiry.can_revive:
+        tx.delete_keys(expiry.kind, keys)
+        return
+    rows = table(expiry.kind)
+    names = rows.primary_key.columns.keys()
+    statement = sa.delete(rows).where(expiry.condition, *(rows.c[n] == param(n) for n in names))
+    for key in keys:
+        tx.rows(statement, **limits, **dict(zip(names, key, strict=True)))
 
 
 def _prune_events(tx: Transaction, cutoff: float) -> int:
@@ -81,6 +153,10 @@ def _prune_front(
 ) -> list[int]:
     columns = table(kind).c
     oldest = tx.rows(sa.select(columns.id, columns.at).order_by(columns.id).limit(most))
-    expired = [row[0] for row in takewhile(lambda row: row[1] < cutoff, oldest)]
+    # A row dated in the future, by a wrong clock, is as old as those that follow it.
+    front = list(takewhile(lambda row: row[1] < cutoff or row[1] > tx.now, oldest))
+    while front and front[-1][1] >= cutoff:
+        front.pop()
+    expired = [row[0] for row in front]
     tx.delete_keys(kind, [(each,) for each in expired])
     return expired

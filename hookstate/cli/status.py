@@ -8,6 +8,7 @@ from hookstate.cli.common import Opened, json_option, with_store
 from hookstate.terminal import print_json, print_table, say
 
 if TYPE_CHECKING:
+    from hookstate.reports.health import Dependency
     from hookstate.reports.status import Status
 
 QUOTAS_SHOWN = 6
@@ -32,6 +33,9 @@ async def status(opened: Opened, as_json: bool) -> None:
     for print_part in (_print_jobs, _print_queue, _print_quotas):
         say()
         print_part(found)
+    if found.failing_reads:
+        say()
+        _print_failing_reads(found)
 
 
 def _print_summary(found: "Status", is_served: bool, database: str) -> None:
@@ -40,7 +44,7 @@ def _print_summary(found: "Status", is_served: bool, database: str) -> None:
     say(f"Health      {found.health.status}")
     for each in found.health.dependencies:
         if each.status != "healthy":
-            say(f"            {each.name}: {each.message}")
+            say(f"            {each.name}: {each.message}{_period(each)}")
     say(f"Server      {'running' if is_served else 'not running; start it with `hookstate serve`'}")
     say(f"Database    {database}")
     repositories = counted(found.repositories, "repository", "repositories")
@@ -51,23 +55,47 @@ def _print_summary(found: "Status", is_served: bool, database: str) -> None:
         say(f"            {found.failed_deliveries:,} failed: `hookstate deliveries list --failed`")
 
 
+def _period(dependency: "Dependency") -> str:
+    ends = {"since": dependency.since, "until": dependency.until}
+    return "".join(f", {word} {at:%Y-%m-%d %H:%M:%S} UTC" for word, at in ends.items() if at)
+
+
 def _print_jobs(found: "Status") -> None:
     from hookstate.reports.wording import ago, duration
 
     print_table(
-        ("Job", "Every", "Finished", "Succeeded", "State"),
+        ("Job", "Every", "Takes", "Last good read", "State"),
         (
             (
                 job.name,
                 job.interval_seconds and duration(job.interval_seconds),
-                ago(job.finished_at),
+                None if job.took_seconds is None else duration(job.took_seconds),
                 ago(job.succeeded_at),
-                job.last_error or job.message,
+                job.message,
             )
             for job in found.jobs
         ),
         empty="",
     )
+
+
+def _print_failing_reads(found: "Status") -> None:
+    print_table(
+        ("Failing read", "Of", "Since", "Next try", "Error"),
+        (
+            (
+                each.kind,
+                each.repository or each.account or "the App",
+                each.since,
+                each.retry_at or "the next sweep",
+                each.error,
+            )
+            for each in found.failing_reads
+        ),
+        empty="",
+    )
+    if more := found.failing_read_count - len(found.failing_reads):
+        say(f"And {more:,} more.")
 
 
 def _print_queue(found: "Status") -> None:

@@ -1,22 +1,42 @@
-"""Whether stored state can be trusted. Anyone may read this, so it names no tenant. Pure."""
+"""Whether stored state can be trusted: for anyone, which names no tenant, or for one factory."""
 
 from collections.abc import Mapping
-from typing import Literal
+from datetime import datetime
+from typing import Literal, NamedTuple
 
+from hookstate.reports.wording import duration
+from store.db.reader import Reader
+from store.queries import health, operations
+from store.queries.health import Trouble
 from store.queries.operations import Progress
 from store.tables.queue import SweepState
-from store.views import View
+from store.tables.troubles import FailureCause, HoldupCause
+from store.views import View, moment
 from store.vocabulary import JobName
 
 Status = Literal["healthy", "degraded", "unhealthy"]
 
 GRACE_SECONDS = 60
+# The most telling first.
+CAUSES: dict[FailureCause | HoldupCause, str] = {
+    "no_answer": "GitHub is not answering",
+    "outage": "GitHub is failing or out of reach",
+    "rate_limited": "GitHub's rate limit holds up reads",
+    "refused": "GitHub refuses requests",
+    "internal": "hookstate has an internal error; see its log",
+    "crashing": "a background task keeps failing; see hookstate's log",
+    "unreadable": "cannot be read",
+}
 
 
 class Dependency(View):
     name: str
     status: Status
     message: str
+    since: datetime | None = None
+    # When it will end by itself, where that is known.
+    until: datetime | None = None
+    last_good_read_at: datetime | None = None
 
 
 class Health(View):
@@ -24,41 +44,87 @@ class Health(View):
     dependencies: list[Dependency]
 
 
+class Evidence(NamedTuple):
+    progress: Progress
+    troubles: list[Trouble]
+    is_sweeping: bool
+
+
 STORE_IS_DOWN = Health("unhealthy", [Dependency("store", "unhealthy", "cannot be read or written")])
 
 
-def assess(progress: Progress, intervals: Mapping[JobName, float], now: float) -> Health:
+def read_evidence(db: Reader, factory: str | None) -> Evidence:
+    return Evidence(operations.progress(db), health.troubles(db, factory), health.is_sweeping(db))
+
+
+def assess(
+    evidence: Evidence, intervals: Mapping[JobName, float], now: float, *, sql_fails: bool = False
+) -> Health:
     """`intervals` is empty while reconciling is off."""
-    dependencies = [Dependency("store", "healthy", "ok"), _github(progress, bool(intervals))]
-    lost_at = progress.watermark.gap_found_at if progress.watermark else None
+    dependencies = [_store(evidence, sql_fails), _github(evidence, bool(intervals), now)]
     for name, interval in intervals.items():
-        trouble = _trouble(progress.jobs[name], interval, lost_at, now)
-        dependencies.append(Dependency(name, "degraded" if trouble else "healthy", trouble or "ok"))
+        dependencies.append(_sweep(evidence, evidence.progress.jobs[name], interval, now))
     is_healthy = all(dependency.status == "healthy" for dependency in dependencies)
     return Health("healthy" if is_healthy else "degraded", dependencies)
 
 
 def is_overdue(job: SweepState, interval: float, now: float) -> bool:
-    return now > (job.finished_at or 0) + 2 * interval + GRACE_SECONDS
+    """However long a sweep takes, it is not overdue while it gets further."""
+    return now > max(job.finished_at or 0, job.advanced_at) + 2 * interval + GRACE_SECONDS
 
 
-def _github(progress: Progress, is_reconciling: bool) -> Dependency:
+def _store(evidence: Evidence, sql_fails: bool) -> Dependency:
+    if sql_fails:
+        return Dependency("store", "degraded", "an SQL statement fails; see hookstate's log")
+    crashes = [each for each in evidence.troubles if each.cause == "crashing"]
+    return _troubled("store", crashes) if crashes else Dependency("store", "healthy", "ok")
+
+
+def _github(evidence: Evidence, is_reconciling: bool, now: float) -> Dependency:
     if not is_reconciling:
         return Dependency("github", "degraded", "reconciling is off: there are no App credentials")
-    if progress.failing_work:
-        return Dependency("github", "degraded", f"{progress.failing_work} reads await a retry")
-    return Dependency("github", "healthy", "ok")
+    last_good_read = max(job.succeeded_at or 0 for job in evidence.progress.jobs.values())
+    troubles = [each for each in evidence.troubles if each.cause != "crashing"]
+    found = _troubled("github", troubles) if troubles else Dependency("github", "healthy", "ok")
+    found.last_good_read_at = moment(min(last_good_read, now) or None)
+    return found
 
 
-def _trouble(
-    job: SweepState, interval: float, deliveries_lost_at: float | None, now: float
-) -> str | None:
-    if job.finished_at is None:
+def _sweep(evidence: Evidence, job: SweepState, interval: float, now: float) -> Dependency:
+    if failures := [each for each in evidence.troubles if each.job == job.name]:
+        found = _troubled(job.name, failures)
+    elif reason := _why_behind(evidence, job, interval, now):
+        found = Dependency(job.name, "degraded", reason)
+    elif (took := job.took_seconds or 0) > interval:
+        message = f"ok; a sweep takes {duration(took)}, longer than its interval"
+        found = Dependency(job.name, "healthy", message)
+    else:
+        found = Dependency(job.name, "healthy", "ok")
+    found.last_good_read_at = moment(job.succeeded_at and min(job.succeeded_at, now))
+    return found
+
+
+def _why_behind(evidence: Evidence, job: SweepState, interval: float, now: float) -> str | None:
+    # A first sweep that failed is finished by its retries, and by the work that they lead to.
+    if job.finished_at is None or (job.succeeded_at is None and evidence.is_sweeping):
         return "the first sweep has not finished"
-    if job.last_error:
-        return "the last sweep had failures"
     if is_overdue(job, interval, now):
         return "overdue"
-    if deliveries_lost_at and job.finished_at < deliveries_lost_at:
+    lost_at = evidence.progress.watermark.gap_found_at if evidence.progress.watermark else None
+    if lost_at and job.name != "deliveries" and (job.complete_as_of or 0) < lost_at:
         return "deliveries were lost, and the sweep that makes up for them has not finished"
     return None
+
+
+def _troubled(name: str, troubles: list[Trouble]) -> Dependency:
+    first = min(troubles, key=lambda each: list(CAUSES).index(each.cause))
+    alike = [each for each in troubles if each.cause == first.cause]
+    reads, message = sum(each.reads for each in alike), CAUSES[first.cause]
+    if first.cause == "unreadable":
+        message = f"{first.repository or 'an installation'} {message}"
+    if first.error:
+        message += f" ({first.error})"
+    if reads > 1:
+        message += f"; {reads:,} reads are failing"
+    until = first.until if first.cause == "rate_limited" else None
+    return Dependency(name, "degraded", message, moment(first.since), moment(until))

@@ -6,11 +6,14 @@ from datetime import datetime
 from hookstate.reports import health
 from store.db.reader import Reader
 from store.queries import operations
+from store.queries.health import FailingRead, Trouble, failing_reads
 from store.queries.operations import QueueDepth
 from store.tables.queue import SweepState
 from store.tables.quotas import Quota
 from store.views import View, moment
-from store.vocabulary import JobName
+from store.vocabulary import DEFAULT_FACTORY, JobName
+
+FAILING_READS_SHOWN = 20
 
 
 class Freshness(View):
@@ -20,8 +23,9 @@ class Freshness(View):
     interval_seconds: float | None
     started_at: datetime | None
     finished_at: datetime | None
+    # The last good read.
     succeeded_at: datetime | None
-    # May name a repository, so no tenant is shown it.
+    took_seconds: float | None
     last_error: str | None
 
 
@@ -41,6 +45,9 @@ class QuotaLeft(View):
 class Status(View):
     health: health.Health
     jobs: list[Freshness]
+    # The oldest few. These, health and the jobs are one factory's; the rest spans all of them.
+    failing_reads: list[FailingRead]
+    failing_read_count: int
     queue: list[QueueDepth]
     # The scarcest first. One whose hour has run out is full again, and is left out.
     quotas: list[QuotaLeft]
@@ -50,13 +57,20 @@ class Status(View):
     last_delivery_at: datetime | None
 
 
-def read_status(db: Reader, intervals: Mapping[JobName, float]) -> Status:
-    now, progress, totals = db.now, operations.progress(db), operations.totals(db)
-    verdict = health.assess(progress, intervals, now)
+def read_status(
+    db: Reader, intervals: Mapping[JobName, float], factory: str = DEFAULT_FACTORY
+) -> Status:
+    now, totals, evidence = db.now, operations.totals(db), health.read_evidence(db, factory)
+    verdict = health.assess(evidence, intervals, now)
     quotas = [_left(quota, now) for quota in operations.quotas(db) if _is_in_force(quota, now)]
     return Status(
         health=verdict,
-        jobs=[_freshness(job, intervals.get(job.name), verdict) for job in progress.jobs.values()],
+        jobs=[
+            _freshness(job, intervals.get(job.name), verdict, evidence.troubles)
+            for job in evidence.progress.jobs.values()
+        ],
+        failing_reads=failing_reads(db, factory, limit=FAILING_READS_SHOWN),
+        failing_read_count=sum(trouble.reads for trouble in evidence.troubles),
         queue=operations.queue_depths(db),
         quotas=sorted(quotas, key=lambda quota: quota.share),
         repositories=operations.count_repositories(db),
@@ -66,7 +80,9 @@ def read_status(db: Reader, intervals: Mapping[JobName, float]) -> Status:
     )
 
 
-def _freshness(job: SweepState, interval: float | None, verdict: health.Health) -> Freshness:
+def _freshness(
+    job: SweepState, interval: float | None, verdict: health.Health, troubles: list[Trouble]
+) -> Freshness:
     switched_off = health.Dependency(job.name, "degraded", "off")
     own = next((each for each in verdict.dependencies if each.name == job.name), switched_off)
     return Freshness(
@@ -77,7 +93,8 @@ def _freshness(job: SweepState, interval: float | None, verdict: health.Health) 
         started_at=moment(job.started_at),
         finished_at=moment(job.finished_at),
         succeeded_at=moment(job.succeeded_at),
-        last_error=job.last_error,
+        took_seconds=job.took_seconds,
+        last_error=next((each.error for each in troubles if each.job == job.name), None),
     )
 
 

@@ -17,20 +17,23 @@ from reconcile.github.failures import GitHubError, UnexpectedShape, Wait
 from reconcile.jobs.installations import read_app
 from store import deliveries
 from store.deliveries import Received
-from store.facts.reads import DeliveriesLost, LogFollowed, LogHeldUp
+from store.facts.reads import DeliveriesLost, LogCaughtUp, LogFollowed, LogHeldUp
 from store.queries import operations
 from store.queue.work import APP
 from store.scalars import Text, Time
 from store.tables.queue import Watermark
 from store.vocabulary import DAY
 
-# An attempt is logged when it ends but dated when it began, so the log fills in behind its head.
+# Each pass reads this far behind the watermark. GitHub's clock and ours may differ by as much.
 OVERLAP_SECONDS = 60
+# An attempt can appear in the log minutes after its date, behind the watermark. Each pass looks
+# further back for those as far as a few pages reach, and now and then all the way.
+LATEST_APPEARANCE_SECONDS, FURTHER_ATTEMPTS, FULL_LOOK_BACK_SECONDS = 600, 200, 300
 # With no watermark yet, sweeps give the state; the log only adds recent history.
 FIRST_LOOK_ATTEMPTS = 1000
 FETCHED_AT_ONCE = 8
 # A redelivery does not say when it was first sent, so it counts as older than all other news.
-LONG_AGO = 1.0
+BEFORE_ALL_NEWS = 1.0
 # For this many passes, some minutes' worth, a payload that fails may hold up those after it.
 PATIENT_PASSES = 10
 
@@ -59,8 +62,8 @@ class _Detail(msgspec.Struct):
 async def catch_up(context: JobContext) -> None:
     # Another App's log would bring in its installations, and move the watermark past ours.
     await read_app(context.store, context.github)
-    watermark = (await context.store.read(operations.progress)).watermark
-    missing, oldest, newest = await _missing_since(context, watermark)
+    watermark = await context.store.read(operations.watermark)
+    missing, oldest, caught_up = await _read_log(context, watermark)
     kept_for = (7 if context.github.is_enterprise_server else 3) * DAY
     is_loss_reported = watermark is not None and has_gap(
         watermark, oldest, kept_for, context.clock()
@@ -79,13 +82,11 @@ async def catch_up(context: JobContext) -> None:
                 is_loss_reported = True
                 await _report_loss(context)
         if fetched:
-            await context.add_facts(
-                APP, LogFollowed(attempts[len(fetched) - 1].at, caught_up=False)
-            )
+            await context.add_facts(APP, LogFollowed(attempts[len(fetched) - 1].at))
         if failure:
             await context.add_facts(APP, LogHeldUp())
             raise failure
-    await context.add_facts(APP, LogFollowed(newest, caught_up=True))
+    await context.add_facts(APP, caught_up)
 
 
 def is_worth_waiting_for(watermark: Watermark | None, delivered_at: float) -> bool:
@@ -94,8 +95,16 @@ def is_worth_waiting_for(watermark: Watermark | None, delivered_at: float) -> bo
 
 
 def was_given_up(watermark: Watermark | None, delivered_at: float) -> bool:
-    """The overlap shows a lost delivery again and again. It is worth one full sweep only."""
-    return bool(watermark and watermark.gap_found_at and delivered_at <= watermark.delivered_at)
+    """Later passes meet a lost delivery again. It is worth one full sweep only."""
+    if watermark is None or watermark.gap_found_at is None:
+        return False
+    return delivered_at <= min(watermark.delivered_at, watermark.gap_found_at + OVERLAP_SECONDS)
+
+
+def was_pruned(watermark: Watermark | None, pruned_before: float, delivered_at: float) -> bool:
+    """Whether a delivery is missing only because it was applied so long ago."""
+    was_passed = watermark is None or delivered_at <= watermark.delivered_at
+    return was_passed and delivered_at < pruned_before + OVERLAP_SECONDS
 
 
 def has_gap(watermark: Watermark, oldest: float | None, kept_for: float, now: float) -> bool:
@@ -108,38 +117,63 @@ def has_gap(watermark: Watermark, oldest: float | None, kept_for: float, now: fl
     return oldest is not None and now - watermark.delivered_at < kept_for - DAY
 
 
-async def _missing_since(
+async def _read_log(
     context: JobContext, watermark: Watermark | None
-) -> tuple[list[Attempt], float | None, float]:
-    """The attempts to fetch, oldest first, and the times of the oldest and newest one read."""
+) -> tuple[list[Attempt], float | None, LogCaughtUp]:
+    """The attempts to fetch, oldest first; the oldest date read; what holds once they are in."""
     missing: dict[str, Attempt] = {}
     unchecked: dict[str, Attempt] = {}
-    oldest, newest, count = None, 0.0, 0
+    oldest = newest = None
 
     async def check() -> None:
         known = await context.store.scan(deliveries.recorded, list(unchecked))
-        for guid in [guid for guid in unchecked if guid not in known]:
-            # Of several attempts the earliest, which comes later in the log, gives the order.
-            missing.pop(guid, None)
-            missing[guid] = unchecked[guid]
+        pruned_before = await context.store.read(operations.pruned_before)
+        for guid, attempt in unchecked.items():
+            if guid not in known and not was_pruned(watermark, pruned_before, attempt.at):
+                # Of several attempts the earliest, which comes later in the log, gives the order.
+                missing.pop(guid, None)
+                missing[guid] = attempt
         unchecked.clear()
 
+    reach = _Reach(watermark, context.clock())
     async with aclosing(context.github.app.each("/app/hook/deliveries", Attempt)) as attempts:
         async for attempt in attempts:
-            oldest, newest = min(oldest or attempt.at, attempt.at), max(newest, attempt.at)
-            count += 1
-            if watermark and attempt.at < watermark.delivered_at - OVERLAP_SECONDS:
+            oldest, newest = min(oldest or attempt.at, attempt.at), newest or attempt.at
+            if not reach.includes(attempt.at):
                 break
             # Its status says nothing: another receiver may be the one that answered.
             if attempt.event in PAYLOAD_TYPES:
                 unchecked.pop(attempt.guid.lower(), None)
                 unchecked[attempt.guid.lower()] = attempt
-            if count % 100 == 0:
+            if len(unchecked) == 100:
                 await check()
-            if watermark is None and count == FIRST_LOOK_ATTEMPTS:
-                break
     await check()
-    return list(reversed(missing.values())), oldest, newest
+    return list(reversed(missing.values())), oldest, LogCaughtUp(newest, reach.complete_before)
+
+
+class _Reach:
+    """How far back one pass reads, given the date of each attempt, newest first."""
+
+    def __init__(self, watermark: Watermark | None, now: float) -> None:
+        self._watermark = watermark
+        self._attempts_left = FURTHER_ATTEMPTS if watermark else FIRST_LOOK_ATTEMPTS
+        self.complete_before = now - LATEST_APPEARANCE_SECONDS
+
+    def includes(self, date: float) -> bool:
+        self.complete_before = max(self.complete_before, date - LATEST_APPEARANCE_SECONDS)
+        if (watermark := self._watermark) is None:
+            self._attempts_left -= 1
+            return self._attempts_left >= 0
+        if date >= watermark.delivered_at - OVERLAP_SECONDS:
+            return True
+        if date < watermark.complete_before:
+            return False
+        self._attempts_left -= 1
+        is_full_look_due = self.complete_before > watermark.complete_before + FULL_LOOK_BACK_SECONDS
+        if self._attempts_left >= 0 or is_full_look_due:
+            return True
+        self.complete_before = watermark.complete_before
+        return False
 
 
 async def _fetch_in_order(
@@ -155,7 +189,7 @@ async def _fetch_in_order(
 
 
 async def _fetch(context: JobContext, attempt: Attempt, *, insist: bool) -> Received | None:
-    """None if GitHub can no longer give the payload."""
+    """None if GitHub can no longer give the payload. With `insist`, a failure is raised."""
     try:
         call = context.github.app.get(f"/app/hook/deliveries/{attempt.id}", _Detail)
         detail = await unless_refused(call, "not_found")
@@ -169,7 +203,7 @@ async def _fetch(context: JobContext, attempt: Attempt, *, insist: bool) -> Rece
     received = interpret(
         arrival(attempt.guid, attempt.event, "delivery_log", context.clock()), body
     )
-    received.sent_at = LONG_AGO if attempt.redelivery else attempt.at
+    received.sent_at = BEFORE_ALL_NEWS if attempt.redelivery else attempt.at
     return received
 
 

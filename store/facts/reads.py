@@ -1,9 +1,7 @@
-"""Facts about reading GitHub: where to look, what failed, how far its delivery log is applied."""
+"""Facts about reading GitHub: where to look, and how far its delivery log is applied."""
 
 from store.facts import Fact
-from store.vocabulary import (
-    WorkKind,
-)
+from store.queue.kinds import WorkKind
 
 
 class LookAgain(Fact, frozen=True):
@@ -13,15 +11,17 @@ class LookAgain(Fact, frozen=True):
     subject: int
 
 
-class ReadFailed(Fact, frozen=True):
-    kind: WorkKind
-    subject: int
-    error: str
-
-
 class LogFollowed(Fact, frozen=True):
+    """The log is applied up to the attempt of this date, and no further."""
+
     delivered_at: float
-    caught_up: bool
+
+
+class LogCaughtUp(Fact, frozen=True):
+    # The date of the newest attempt. None if the log is empty.
+    delivered_at: float | None
+    # No more attempts are expected to appear with an earlier date than this.
+    complete_before: float
 
 
 class LogHeldUp(Fact, frozen=True):

@@ -11,18 +11,17 @@ from store.tables import ONLY_ROW
 from store.tables.deliveries import Delivery
 from store.tables.installations import Repository
 from store.tables.pulls import Pull, Trigger
-from store.tables.queue import Run, SweepState, Watermark, Work
+from store.tables.queue import FanOut, Pruning, Run, SweepState, Watermark, Work
 from store.tables.quotas import Quota
 from store.tables.tenants import Link
 from store.tenants.scope import IS_UNBOUND, scope_of
-from store.vocabulary import HOUR, JOB_NAMES, JobName, WorkKind
+from store.vocabulary import HOUR, JOB_NAMES, JobName
 
 _deliveries, _jobs, _quotas = table(Delivery), table(SweepState), table(Quota)
 _runs, _triggers, _work = table(Run), table(Trigger), table(Work)
 _links, _pulls, _repositories = table(Link), table(Pull), table(Repository)
 
 _JOBS = sa.select(_jobs)
-_FAILING_WORK = sa.select(sa.func.count()).where(_work.c.last_error.is_not(None))
 _DELIVERIES_BETWEEN = sa.select(sa.func.count()).where(
     _deliveries.c.received_at >= param("start"), _deliveries.c.received_at < param("end")
 )
@@ -30,12 +29,11 @@ _DELIVERIES_BETWEEN = sa.select(sa.func.count()).where(
 
 class Progress(Struct):
     jobs: dict[JobName, SweepState]
-    failing_work: int
     watermark: Watermark | None
 
 
 class QueueDepth(Struct):
-    kind: WorkKind
+    kind: str
     total: int
     due: int
     failing: int
@@ -50,12 +48,22 @@ class Totals(Struct):
 def progress(db: Reader) -> Progress:
     stored = {job.name: job for job in db.records(SweepState, _JOBS)}
     jobs = {name: stored.get(name) or SweepState(name=name) for name in JOB_NAMES}
-    return Progress(jobs, db.column(_FAILING_WORK)[0], db.get(Watermark, ONLY_ROW))
+    return Progress(jobs, watermark(db))
+
+
+def watermark(db: Reader) -> Watermark | None:
+    return db.get(Watermark, ONLY_ROW)
+
+
+def pruned_before(db: Reader) -> float:
+    """What ended before this time may have been forgotten."""
+    pruning = db.get(Pruning, ONLY_ROW)
+    return pruning.pruned_before if pruning else 0
 
 
 def queue_depths(db: Reader) -> list[QueueDepth]:
     count = sa.func.count
-    due, failing = count().filter(_work.c.due_at <= db.now), count(_work.c.last_error)
+    due, failing = count().filter(_work.c.due_at <= db.now), count().filter(_work.c.failures > 0)
     statement = sa.select(_work.c.kind, count(), due, failing).group_by(_work.c.kind)
     return [QueueDepth(*row) for row in db.rows(statement.order_by(_work.c.kind))]
 
@@ -63,7 +71,8 @@ def queue_depths(db: Reader) -> list[QueueDepth]:
 def has_work_within(db: Reader, seconds: float) -> bool:
     """Whether any work is in hand or soon due. Retries of failed reads do not count."""
     is_near = _work.c.lease.is_not(None) | (_work.c.due_at <= db.now + seconds)
-    return bool(db.rows(sa.select(_work.c.kind).where(is_near, _work.c.failures == 0).limit(1)))
+    has_work = sa.exists().where(is_near, _work.c.failures == 0)
+    return bool(db.column(sa.select(has_work | sa.exists().select_from(table(FanOut))))[0])
 
 
 def quotas(db: Reader) -> list[Quota]:

@@ -1,8 +1,9 @@
-"""Taking work under an expiring lease, and handing in what was read."""
+"""Leasing a batch of work for a time, and finishing it with what was read."""
 
 import uuid
 from collections.abc import Collection, Mapping, Sequence
 from itertools import chain
+from typing import NamedTuple
 
 import sqlalchemy as sa
 from msgspec import Struct
@@ -11,59 +12,63 @@ from store.apply import apply, preload
 from store.backoff import backoff
 from store.db.reader import Reader
 from store.db.records import table
-from store.db.sql import among, as_list, param
+from store.db.sql import among, as_list, param, using_index
 from store.db.transaction import Cause, Transaction
 from store.facts import Fact
-from store.facts.reads import ReadFailed
-from store.queries.quotas import quotas_of
-from store.queue import runs
-from store.queue.work import (
-    APP_KINDS,
-    INSTALLATION_KINDS,
-    Subject,
-    installation_of,
-    is_worth_reading,
-)
+from store.queue import runs, troubles
+from store.queue.kinds import KINDS
+from store.queue.work import Subject, installation_of, is_worth_reading, load_subjects
 from store.tables.installations import Installation, Repository
-from store.tables.queue import Work
-from store.tables.quotas import Quota
-from store.vocabulary import Priority, WorkKind
+from store.tables.queue import IS_SWEEP, Work
+from store.tables.troubles import Failure, FailureCause
+from store.vocabulary import Priority
 
 LEASE_SECONDS = 15
 LONGEST_COOLDOWN_SECONDS = 4
-
-# An installation and a priority. Each such line has its own share of the workers.
-Line = tuple[int, int]
+LONGEST_RETRY_SECONDS = 300
 
 _work = table(Work)
-_PRIORITIES = range(Priority.CONFLICTS, Priority.DAILY + 1)
-_line_number = _work.c.installation_id * len(_PRIORITIES) + _work.c.priority
+_is_due = _work.c.priority == param("priority"), _work.c.due_at <= param("until")
 _NEXT = (
-    sa.select(_work)
-    .where(_work.c.priority == param("priority"), _work.c.due_at <= param("until"))
-    .where(sa.not_(among(_line_number, param("full"))))
+    using_index(sa.select(_work.c.kind, _work.c.installation_id), _work, "work_by_turn")
+    .where(*_is_due, sa.not_(among(_work.c.installation_id, param("closed"))))
+    .where(_work.c.kind.in_(KINDS))
     .order_by(_work.c.due_at)
     .limit(1)
 )
-_BATCH = (
+_batch = (
     sa.select(_work)
-    .where(_work.c.priority == param("priority"), _work.c.due_at <= param("now"))
-    .where(_work.c.kind == param("kind"), _work.c.installation_id == param("installation"))
-    .order_by(_work.c.due_at)
+    .where(*_is_due, _work.c.kind == param("kind"))
+    .where(_work.c.installation_id == param("installation_id"))
+    .order_by(_work.c.due_at, _work.c.scheduled_at)
     .limit(param("limit"))
 )
+_BATCH = using_index(_batch, _work, "work_by_turn")
+_SWEEP_BATCH = using_index(_batch, _work, "sweeps_by_lane").where(sa.text(IS_SWEEP))
+
+
+class Lane(NamedTuple):
+    """Each lane has its own share of the workers, so a slow one holds up no other."""
+
+    installation_id: int
+    priority: int
 
 
 class Lease(Struct):
     token: str
-    kind: WorkKind
+    kind: str
     priority: int
-    # The ledger's serial at the taking: any later change outranks what is read under this lease.
+    # The ledger's serial when it was leased: any later change outranks what is read under it.
     start_serial: int
     installation_id: int
     installation: Installation | None
     subjects: dict[int, Subject]
-    quotas: list[Quota]
+    # When the first of the batch had come due.
+    was_due_at: float
+
+    @property
+    def lane(self) -> Lane:
+        return Lane(self.installation_id, self.priority)
 
     @property
     def cause(self) -> Cause:
@@ -82,10 +87,15 @@ class Done(Struct):
 class Failed(Struct):
     error: str
     retry: bool
+    cause: FailureCause = "unreadable"
 
 
 class Deferred(Struct):
     until: float
+    # Whether GitHub's limits are the reason, which health then shows.
+    is_rate_limited: bool = False
+    # The worker pauses the whole lane until then, so the row can stay at its front.
+    keeps_place: bool = False
 
 
 Outcome = Done | Failed | Deferred
@@ -96,43 +106,46 @@ class LeaseLost(Exception):
 
 
 def next_due(
-    db: Reader, until: float, full: Collection[Line] = (), least: int = Priority.DAILY
-) -> Work | None:
-    """The most pressing work that is due, outside the full lines and down to priority `least`."""
-    numbers = as_list(installation * len(_PRIORITIES) + priority for installation, priority in full)
-    for priority in range(Priority.CONFLICTS, least + 1):
-        if work := db.first(Work, _NEXT, priority=priority, until=until, full=numbers):
-            return work
+    db: Reader, until: float, closed: Collection[Lane], lowest_priority: int
+) -> tuple[str, Lane] | None:
+    """The kind and lane of the most urgent work that is due by then, outside the closed lanes."""
+    for priority in range(Priority.CONFLICTS, lowest_priority + 1):
+        skipped = as_list(lane.installation_id for lane in closed if lane.priority == priority)
+        for kind, installation_id in db.rows(_NEXT, priority=priority, until=until, closed=skipped):
+            return kind, Lane(installation_id, priority)
     return None
 
 
-def acquire(tx: Transaction, like: Work, limit: int) -> Lease | None:
-    """Lease up to `limit` due rows of the same kind, installation and priority as `like`."""
-    line = {"kind": like.kind, "installation": like.installation_id, "priority": like.priority}
-    batch = tx.records(Work, _BATCH, **line, now=tx.now, limit=limit)
+def acquire(tx: Transaction, kind: str, lane: Lane) -> Lease | None:
+    """Lease a batch of the due work of this kind in this lane."""
+    statement = _SWEEP_BATCH if lane.priority >= Priority.SWEEP else _BATCH
+    given = {"kind": kind, "until": tx.now, "limit": KINDS[kind].batch, **lane._asdict()}
+    batch = tx.records(Work, statement, **given)
     lease = Lease(
         token=uuid.uuid4().hex,
-        kind=like.kind,
-        priority=like.priority,
+        kind=kind,
+        priority=lane.priority,
         start_serial=tx.next_serial(),
-        installation_id=like.installation_id,
-        installation=tx.get(Installation, like.installation_id),
+        installation_id=lane.installation_id,
+        installation=tx.get(Installation, lane.installation_id),
         subjects={},
-        quotas=quotas_of(tx, like.installation_id),
+        was_due_at=batch[0].due_at if batch else tx.now,
     )
-    subjects = _subjects(tx, like.kind, [work.subject for work in batch])
-    waiting = runs.Waiting(tx, like.kind, list(subjects), lease.start_serial)
+    ids = [work.subject for work in batch]
+    subjects = load_subjects(tx, kind, ids)
+    waiting = runs.Waiting(tx, kind, ids, lease.start_serial)
     for work in batch:
-        subject = subjects[work.subject]
-        if not is_worth_reading(tx, work.kind, subject):
+        subject = subjects.get(work.subject)
+        if work.subject not in subjects or not is_worth_reading(tx, kind, subject):
             tx.delete(work)
+            troubles.clear_failures(tx, [work])
             waiting.finish(work.subject, subject)
         elif installation_of(subject) != work.installation_id:
             work.installation_id = installation_of(subject)
             tx.put(work)
         else:
-            work.lease, work.due_at, work.again_at = lease.token, tx.now + LEASE_SECONDS, None
-            tx.put(work)
+            work.lease, work.again_at = lease.token, None
+            _schedule(tx, work, tx.now + LEASE_SECONDS)
             lease.subjects[work.subject] = subject
             waiting.begin(work.subject)
     return lease if lease.subjects else None
@@ -140,8 +153,7 @@ def acquire(tx: Transaction, like: Work, limit: int) -> Lease | None:
 
 def renew(tx: Transaction, lease: Lease) -> None:
     for work in _still_held(tx, lease):
-        work.due_at = tx.now + LEASE_SECONDS
-        tx.put(work)
+        _schedule(tx, work, tx.now + LEASE_SECONDS)
 
 
 def checkpoint(tx: Transaction, lease: Lease, subject: int, facts: Sequence[Fact]) -> None:
@@ -156,25 +168,39 @@ def finish(
     lease: Lease,
     found: Mapping[int, Sequence[Fact]],
     outcomes: Mapping[int, Outcome],
-    quotas: Sequence[Quota],
 ) -> None:
     held = _still_held(tx, lease)
     waiting = runs.Waiting(tx, lease.kind, list(lease.subjects), lease.start_serial)
     tx.preload(Repository, (repository.id for repository in lease.repositories))
     preload(tx, chain.from_iterable(found.values()))
+    _note_troubles(tx, lease, [(work, outcomes[work.subject]) for work in held])
     for work in held:
         outcome, subject = outcomes[work.subject], lease.subjects[work.subject]
         _apply(tx, lease, waiting, work.subject, found[work.subject])
         if isinstance(outcome, Deferred):
             waiting.defer(work.subject, outcome.until, is_optional=lease.priority == Priority.DAILY)
         elif isinstance(outcome, Failed):
-            apply(tx, lease.cause, [ReadFailed(work.kind, work.subject, outcome.error)])
+            if on_failure := KINDS[lease.kind].on_failure:
+                apply(tx, lease.cause, [on_failure(work.subject, outcome.error)])
             waiting.finish(work.subject, subject, outcome.error)
         else:
             waiting.finish(work.subject, subject)
-        _release(tx, work, outcome)
-    for quota in quotas:
-        tx.put(quota)
+        _release(tx, lease, work, outcome)
+
+
+def _note_troubles(tx: Transaction, lease: Lease, results: list[tuple[Work, Outcome]]) -> None:
+    tx.preload(Failure, ((lease.kind, subject) for subject in lease.subjects))
+    done = [work for work, outcome in results if isinstance(outcome, Done)]
+    for work, outcome in results:
+        if isinstance(outcome, Failed):
+            # GitHub is not down if it answered for the rest of the batch.
+            cause = "unreadable" if done and outcome.cause == "outage" else outcome.cause
+            troubles.note_failure(tx, work, cause, outcome.error)
+        elif isinstance(outcome, Deferred) and outcome.is_rate_limited:
+            troubles.note_holdup(tx, lease.installation_id, "rate_limited", outcome.until)
+    if done:
+        troubles.clear_failures(tx, done)
+        troubles.clear_holdup(tx, lease.installation_id, "no_answer")
 
 
 def _apply(
@@ -185,25 +211,28 @@ def _apply(
     waiting.follow_up(subject, tx.enqueued)
 
 
-def _release(tx: Transaction, work: Work, outcome: Outcome) -> None:
+def _release(tx: Transaction, lease: Lease, work: Work, outcome: Outcome) -> None:
     wanted = [work.again_at] if work.again_at else []
     if isinstance(outcome, Deferred):
-        wanted.append(outcome.until)
+        wanted.append(lease.was_due_at if outcome.keeps_place else outcome.until)
     elif isinstance(outcome, Failed):
+        work.failures += 1
         if outcome.retry:
-            wanted.append(tx.now + backoff(work.failures + 1, longest=300))
-        work.failures, work.last_error = work.failures + 1, outcome.error
+            wanted.append(tx.now + backoff(work.failures, longest=LONGEST_RETRY_SECONDS))
     else:
-        work.cooldown_until = tx.now + min(
-            LONGEST_COOLDOWN_SECONDS, outcome.cooldown * 2**work.streak
-        )
+        cooldown = min(LONGEST_COOLDOWN_SECONDS, outcome.cooldown * 2**work.streak)
+        work.cooldown_until, work.failures = tx.now + cooldown, 0
         work.streak = min(work.streak + 1, 10) if outcome.cooldown else 0
-        work.failures, work.last_error = 0, None
     if wanted:
-        work.lease, work.again_at, work.due_at = None, None, max(min(wanted), work.cooldown_until)
-        tx.put(work)
+        work.lease, work.again_at = None, None
+        _schedule(tx, work, max(min(wanted), work.cooldown_until))
     else:
         tx.delete(work)
+
+
+def _schedule(tx: Transaction, work: Work, due_at: float) -> None:
+    work.due_at, work.scheduled_at = due_at, tx.now
+    tx.put(work)
 
 
 def _still_held(tx: Transaction, lease: Lease) -> list[Work]:
@@ -213,12 +242,3 @@ def _still_held(tx: Transaction, lease: Lease) -> list[Work]:
     if len(held) < len(keys):
         raise LeaseLost
     return held
-
-
-def _subjects(tx: Transaction, kind: WorkKind, ids: list[int]) -> dict[int, Subject]:
-    if kind in APP_KINDS:
-        return dict.fromkeys(ids)
-    if kind in INSTALLATION_KINDS:
-        return {each: tx.one(Installation, each) for each in ids}
-    tx.preload(Repository, ids)
-    return {each: tx.one(Repository, each) for each in ids}

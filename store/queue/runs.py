@@ -7,28 +7,35 @@ from collections.abc import Iterable, Sequence
 import sqlalchemy as sa
 
 from store.db.records import table
-from store.db.sql import among
+from store.db.sql import among, as_list, param
 from store.db.transaction import Transaction
 from store.errors import NotFound
 from store.queries import repositories
-from store.queue.work import APP, Subject, enqueue, installation_of
+from store.queue import troubles
+from store.queue.fan_out import Page, fan_out, step
+from store.queue.kinds import KINDS, WorkKind
+from store.queue.work import APP, Subject, enqueue_each, installation_of
 from store.tables.installations import Installation, Repository
-from store.tables.queue import Run, RunError, RunItem, SweepState, Work
+from store.tables.queue import Run, RunError, RunItem, SweepState
 from store.tenants import scope
-from store.vocabulary import DEFAULT_FACTORY, JobName, Priority, WorkKind
+from store.vocabulary import DEFAULT_FACTORY, JobName, Priority
 
 ERRORS_KEPT = 20
 
-# The work that a run's own work may go on to ask for, and that the run then waits for too.
-FOLLOW_UPS: dict[WorkKind, tuple[WorkKind, ...]] = {
-    "app": ("installation", "repositories"),
-    "installation": ("repositories",),
-    "repositories": ("repository",),
-    "protection": ("bypass", "environments"),
-    "pulls": ("conflicts",),
+# The work that a job begins with when it is for the whole App, or for each repository.
+FIRST_WORK: dict[JobName, WorkKind] = {
+    "installations": "app",
+    "protection": "protection",
+    "pulls": "pulls",
+    "deliveries": "deliveries",
 }
 
 _items = table(RunItem)
+_ITEMS = sa.select(_items).where(
+    _items.c.kind == param("kind"),
+    among(_items.c.subject, param("subjects")),
+    _items.c.serial <= param("start_serial"),
+)
 
 
 def start(
@@ -37,7 +44,10 @@ def start(
     factory: str = DEFAULT_FACTORY,
     installation_id: int | None = None,
     repository: str | None = None,
+    *,
+    thorough: bool = False,
 ) -> Run:
+    """`thorough` also rereads what warnings rest on, where a sweep would do so only daily."""
     named = repositories.find(tx, factory, repository) if repository else None
     if installation_id is not None:
         repositories.find_installation(tx, factory, installation_id)
@@ -52,72 +62,67 @@ def start(
         repository=named.name if named else None,
         created_at=tx.now,
     )
-    if job in ("protection", "pulls") and not named:
-        for batch in repositories.covered(tx, factory, installation_id):
-            _wait_for(tx, run, [(job, repository) for repository in batch])
-            tx.forget(Repository, Work)
-    else:
-        _wait_for(tx, run, _work_for(tx, run, named))
+    tx.put(run)
+    kind = FIRST_WORK[job]
     if _is_full_sweep(run):
-        state = _job(tx, job)
-        state.started_at = tx.now
+        state = sweep_state(tx, job)
+        state.started_at, state.advanced_at, state.run_id = tx.now, tx.now, run.id
         tx.put(state)
+    if job == "installations" and not _is_full_sweep(run):
+        _reread_installations(tx, run, named)
+    elif KINDS[kind].subject is not Repository:
+        _enqueue_for(tx, run, kind, [None])
+    elif named:
+        _enqueue_for(tx, run, kind, [named])
+    else:
+        if _is_full_sweep(run) and not _are_installations_listed(tx):
+            # The repositories are yet to be found. The run follows the work that finds them.
+            _enqueue_for(tx, run, "app", [None])
+        each_page = _enqueue_page_thoroughly if thorough else _enqueue_page
+        fan_out(tx, each_page, installation_id or APP, run.id, factory=factory)
+        return run
     _save(tx, run)
     return run
 
 
-def start_if_due(tx: Transaction, job: JobName, interval: float) -> float:
-    """Of all the replicas whose timers fire, one starts the sweep. Returns when the next is due."""
-    due_at = (_job(tx, job).started_at or 0) + interval
-    if tx.now < due_at:
-        return due_at
-    start(tx, job)
-    return tx.now + interval
+def sweep_state(tx: Transaction, name: JobName) -> SweepState:
+    return tx.get(SweepState, name) or SweepState(name=name)
 
 
 class Waiting:
     """The runs that wait for one batch of work."""
 
-    def __init__(
-        self, tx: Transaction, kind: WorkKind, subjects: list[int], start_serial: int
-    ) -> None:
-        self._tx = tx
-        self._kind = kind
+    def __init__(self, tx: Transaction, kind: str, subjects: list[int], start_serial: int) -> None:
+        self._tx, self._kind = tx, kind
         self._items: defaultdict[int, list[RunItem]] = defaultdict(list)
-        statement = sa.select(_items).where(
-            _items.c.kind == kind,
-            among(_items.c.subject, subjects),
-            _items.c.serial <= start_serial,
-        )
-        for item in tx.records(RunItem, statement):
+        given = {"kind": kind, "subjects": as_list(subjects), "start_serial": start_serial}
+        for item in tx.records(RunItem, _ITEMS, **given):
             self._items[item.subject].append(item)
 
     def begin(self, subject: int) -> None:
         for run in self._runs(subject):
-            run.status, run.waiting_until = "running", None
+            run.status = "running"
+            if run.waiting_until and run.waiting_until <= self._tx.now:
+                run.waiting_until = None
             self._tx.put(run)
 
-    def follow_up(self, subject: int, asked: Iterable[tuple[WorkKind, int]]) -> None:
-        wanted = {key for key in asked if key[0] in FOLLOW_UPS.get(self._kind, ())}
+    def follow_up(self, subject: int, enqueued: Iterable[tuple[str, int]]) -> None:
+        led_to = {key for key in enqueued if key[0] in KINDS[self._kind].leads_to}
         for run in self._runs(subject):
-            for kind, other in wanted:
-                # A tenant's run must not report on a repository that the tenant cannot see.
-                is_foreign = kind == "repository" and not _sees_all(run)
-                if not is_foreign and not self._tx.get(RunItem, (kind, other, run.id)):
-                    serial = self._tx.next_serial()
-                    self._tx.put(RunItem(kind=kind, subject=other, run_id=run.id, serial=serial))
-                    run.total += 1
-                    self._tx.put(run)
+            _wait_for(self._tx, run, [key for key in led_to if _follows(run, key[0])])
 
     def finish(self, subject_id: int, subject: Subject, error: str | None = None) -> None:
         for item in self._items.pop(subject_id, ()):
             self._tx.delete(item)
             run = self._tx.one(Run, item.run_id)
-            if error is None:
+            name = subject.name if isinstance(subject, Repository) else None
+            # It may have left the factory since the run began.
+            if error is None or (
+                name and not repositories.is_visible(self._tx, run.factory, subject_id)
+            ):
                 run.done += 1
             else:
                 run.failed += 1
-                name = subject.name if isinstance(subject, Repository) else None
                 failure = RunError(installation_of(subject) or None, name, error)
                 run.errors = [*run.errors, failure][:ERRORS_KEPT]
             _save(self._tx, run)
@@ -137,56 +142,84 @@ class Waiting:
         return [self._tx.one(Run, item.run_id) for item in self._items.get(subject, ())]
 
 
-def _wait_for(tx: Transaction, run: Run, wanted: Sequence[tuple[WorkKind, Subject]]) -> None:
-    tx.preload(Work, ((kind, subject.id if subject else APP) for kind, subject in wanted))
-    tx.enqueued = []
-    for kind, subject in wanted:
-        enqueue(tx, kind, subject, Priority.REQUESTED if run.repository else Priority.SWEEP)
-    for kind, subject_id in tx.enqueued:
-        tx.append(RunItem(kind=kind, subject=subject_id, run_id=run.id, serial=run.serial))
-    run.total += len(tx.enqueued)
+def _follows(run: Run, kind: str) -> bool:
+    # A tenant's run must not report on a repository that the tenant cannot see.
+    is_foreign = kind == "repository" and not scope.sees_all(run.factory)
+    return KINDS[kind].run in (run.job, "installations") and not is_foreign
 
 
-def _work_for(
-    tx: Transaction, run: Run, named: Repository | None
-) -> Sequence[tuple[WorkKind, Subject]]:
-    if run.job == "deliveries":
-        return [("deliveries", None)]
-    if run.job != "installations":
-        return [(run.job, named)]
+def _reread_installations(tx: Transaction, run: Run, named: Repository | None) -> None:
+    _enqueue_for(tx, run, "app_settings", [None])
     if named:
-        holder = tx.get(Installation, named.installation_id or 0)
-        if holder is None:
-            return [("repository", named)]
-        return [("repository", named), ("installation", holder)]
-    if run.installation_id:
-        return [("installation", tx.one(Installation, run.installation_id))]
-    if _sees_all(run):
-        return [("app", None)]
-    return [("installation", each) for each in repositories.installations(tx, run.factory)]
+        _enqueue_for(tx, run, "repository", [named])
+    if named or run.installation_id:
+        one = tx.get(Installation, run.installation_id or installation_of(named))
+        _enqueue_for(tx, run, "installation", [one] if one else [])
+    else:
+        _enqueue_for(tx, run, "installation", repositories.installations(tx, run.factory))
+
+
+def _are_installations_listed(tx: Transaction) -> bool:
+    return bool(sweep_state(tx, "installations").finished_at and repositories.app(tx))
+
+
+@step("run")
+def _enqueue_page(tx: Transaction, page: Page) -> None:
+    run = tx.one(Run, page.argument)
+    _enqueue_for(tx, run, FIRST_WORK[run.job], page.repositories)
+    run.is_fanning_out = not page.is_last
+    _save(tx, run)
+
+
+@step("thorough run")
+def _enqueue_page_thoroughly(tx: Transaction, page: Page) -> None:
+    _enqueue_page.run(tx, page)
+
+
+def _enqueue_for(tx: Transaction, run: Run, kind: WorkKind, subjects: Sequence[Subject]) -> None:
+    outer, tx.enqueued = tx.enqueued, []
+    enqueue_each(tx, kind, subjects, Priority.REQUESTED if run.repository else KINDS[kind].priority)
+    _wait_for(tx, run, tx.enqueued, run.serial)
+    tx.enqueued = outer
+
+
+def _wait_for(
+    tx: Transaction, run: Run, keys: Sequence[tuple[str, int]], serial: int | None = None
+) -> None:
+    """Only a read begun after `serial`, or after now, will count."""
+    tx.preload(RunItem, ((*key, run.id) for key in keys))
+    for kind, subject in keys:
+        if not tx.get(RunItem, (kind, subject, run.id)):
+            tx.put(
+                RunItem(
+                    kind=kind, subject=subject, run_id=run.id, serial=serial or tx.next_serial()
+                )
+            )
+            run.total += 1
+            tx.put(run)
 
 
 def _save(tx: Transaction, run: Run) -> None:
+    if run.done + run.failed == run.total and not run.is_fanning_out:
+        run.status = "failed" if run.failed else "succeeded"
+        run.finished_at, run.waiting_until = tx.now, None
     tx.put(run)
-    if run.done + run.failed < run.total:
-        return
-    run.status = "failed" if run.failed else "succeeded"
-    run.finished_at, run.waiting_until = tx.now, None
     if _is_full_sweep(run):
-        state = _job(tx, run.job)
-        state.finished_at = tx.now
+        _save_sweep(tx, run)
+
+
+def _save_sweep(tx: Transaction, run: Run) -> None:
+    state = sweep_state(tx, run.job)
+    state.advanced_at = max(tx.now, run.waiting_until or 0)
+    if run.finished_at:
+        state.run_id = None if state.run_id == run.id else state.run_id
+        state.finished_at, state.complete_as_of = tx.now, run.created_at
         state.last_error = run.errors[0].message if run.errors else None
-        state.succeeded_at = state.succeeded_at if run.failed else tx.now
-        tx.put(state)
-
-
-def _sees_all(run: Run) -> bool:
-    return scope.sees_all(run.factory)
+        has_no_listing = any(error.repository is None for error in run.errors)
+        if not (run.failed and (has_no_listing or troubles.has_widespread_failure(tx, run.job))):
+            state.succeeded_at = tx.now
+    tx.put(state)
 
 
 def _is_full_sweep(run: Run) -> bool:
-    return _sees_all(run) and run.installation_id is None and run.repository is None
-
-
-def _job(tx: Transaction, name: JobName) -> SweepState:
-    return tx.get(SweepState, name) or SweepState(name=name)
+    return scope.sees_all(run.factory) and run.installation_id is None and run.repository is None

@@ -1,22 +1,18 @@
-"""Asking for work. One row for each thing to look at, so a burst of requests costs one read."""
+"""Enqueueing work. One row for each thing to look at, so a burst of requests costs one read."""
 
 from collections.abc import Sequence
-from typing import get_args
 
 from store.db.transaction import Transaction
 from store.queries.repositories import is_readable
-from store.tables.installations import Installation, Repository
+from store.queue.kinds import KINDS, WorkKind
+from store.tables.installations import App, Installation, Repository
+from store.tables.queue import APP as APP
 from store.tables.queue import Work
-from store.vocabulary import AppWork, InstallationWork, WorkKind
 
-APP = 0
-"""The subject, and the installation, of work that concerns the whole App."""
-
-APP_KINDS: tuple[WorkKind, ...] = get_args(AppWork)
-INSTALLATION_KINDS: tuple[WorkKind, ...] = get_args(InstallationWork)
 # A run waits for the work that it leads to, but not for a second look much later.
 LONGEST_AWAITED_SECONDS = 5
 
+# None stands for the App.
 Subject = Installation | Repository | None
 
 
@@ -28,6 +24,7 @@ def enqueue(
     *,
     delay: float = 0,
 ) -> None:
+    """With no `priority`, it takes that of whatever the transaction is applying."""
     if not is_worth_reading(tx, kind, subject):
         return
     key = (kind, subject.id if subject else APP)
@@ -44,6 +41,7 @@ def enqueue(
             installation_id=installation_id,
             priority=priority,
             due_at=wanted_at,
+            scheduled_at=tx.now,
         )
     elif work.lease:
         # The running read may have begun too early to see this, so it earns another pass.
@@ -57,18 +55,30 @@ def enqueue(
 
 
 def enqueue_each(
-    tx: Transaction, kind: WorkKind, subjects: Sequence[Installation | Repository], priority: int
+    tx: Transaction, kind: WorkKind, subjects: Sequence[Subject], priority: int
 ) -> None:
-    tx.preload(Work, ((kind, subject.id) for subject in subjects))
+    tx.preload(Work, ((kind, subject.id) for subject in subjects if subject))
+    tx.preload(Installation, map(installation_of, subjects))
     for subject in subjects:
         enqueue(tx, kind, subject, priority)
 
 
-def is_worth_reading(tx: Transaction, kind: WorkKind, subject: Subject) -> bool:
+def load_subjects(tx: Transaction, kind: str, ids: list[int]) -> dict[int, Subject]:
+    """Those that are stored."""
+    if KINDS[kind].subject is App:
+        return dict.fromkeys(ids)
+    if KINDS[kind].subject is Installation:
+        return {each: found for each in ids if (found := tx.get(Installation, each))}
+    tx.preload(Repository, ids)
+    return {each: held for each in ids if (held := tx.get(Repository, each))}
+
+
+def is_worth_reading(tx: Transaction, kind: str, subject: Subject) -> bool:
+    needs_access = KINDS[kind].needs_access
     if isinstance(subject, Repository):
-        return kind == "repository" or is_readable(tx, subject)
+        return not needs_access or is_readable(tx, subject)
     if isinstance(subject, Installation):
-        return subject.status != "deleted" if kind == "installation" else subject.status == "active"
+        return subject.status == "active" if needs_access else subject.status != "deleted"
     return True
 
 

@@ -70,7 +70,7 @@ async def test_an_outage_over_several_pages_is_recovered_in_order(hookstate, git
 
     github.requests.clear()
     await hookstate.reconcile("deliveries")
-    assert (len(calls(github, LOG)), len(calls(github, PAYLOAD))) == (1, 0)
+    assert (len(calls(github, LOG)), len(calls(github, PAYLOAD))) == (3, 0), "two more pages"
 
 
 async def test_only_the_failures_between_successes_are_fetched(hookstate, github, repo, pull):

@@ -11,10 +11,10 @@ from sqlmodel import SQLModel
 
 from store.facts.protection import ProtectionRead, Verdict
 from store.queue import leases, runs
-from store.queue.leases import LEASE_SECONDS, Done, LeaseLost
+from store.queue.leases import LEASE_SECONDS, Done, Lane, LeaseLost
 from store.tables.deliveries import Delivery
 from store.tables.pulls import Trigger
-from store.tables.queue import Work
+from store.vocabulary import Priority
 from tests.support.harness import eventually, serving
 from tests.support.simulation import simulating
 
@@ -79,11 +79,11 @@ async def test_an_expired_lease_is_taken_over_and_its_old_holder_cannot_commit(s
 
     def ask_and_take(tx):
         runs.start(tx, "protection")
-        return leases.acquire(tx, tx.one(Work, ("protection", repo.id)), 1)
+        return leases.acquire(tx, "protection", Lane(repo.installation.id, Priority.SWEEP))
 
     lease = await store.write(ask_and_take)
     stale = ProtectionRead(repo.id, "main", Verdict("not_required", "no_rule"), {})
-    hand_in = (leases.finish, lease, {repo.id: [stale]}, {repo.id: Done()}, [])
+    hand_in = (leases.finish, lease, {repo.id: [stale]}, {repo.id: Done()})
     with simulation.github.quietly():
         repo.add_ruleset(approvals=2)
     simulation.wait(LEASE_SECONDS - 1)
