@@ -3,7 +3,7 @@
 import time
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from hookstate.settings import Settings, ensure_data_dir
 from store.database import Store, open_store
@@ -12,6 +12,8 @@ from store.vocabulary import Clock, JobName
 if TYPE_CHECKING:
     from reconcile.github.client import GitHub
 
+# The benchmark of GitHub's limits shortens it, to fit half an hour's sweep into half a minute.
+MINUTE_SECONDS: float = 60
 RECONCILING_IS_OFF = (
     "reconciling is off, so no conflict will be found: run `hookstate setup`, "
     "or set HOOKSTATE_APP_ID and HOOKSTATE_PRIVATE_KEY_FILE"
@@ -29,17 +31,22 @@ def store_for(
 
 
 @asynccontextmanager
-async def github_for(
-    settings: Settings, clock: Clock = time.time
-) -> AsyncIterator["GitHub | None"]:
+async def github_for(settings: Settings, store: Any = time.time) -> AsyncIterator["GitHub | None"]:
     """None without the App's credentials."""
     if settings.app_id is None or settings.private_key is None:
         yield None
         return
+    from hookstate.proxy import proxy_for
     from reconcile.github.client import connect
+    from reconcile.github.limits import MinuteLimits
 
     async with connect(
-        settings.github_api_url, settings.app_id, settings.private_key, clock=clock
+        settings.github_api_url,
+        settings.app_id,
+        settings.private_key,
+        store,
+        proxy=proxy_for(settings.github_api_url),
+        limits=MinuteLimits(settings.github_limit_factor, MINUTE_SECONDS),
     ) as github:
         yield github
 

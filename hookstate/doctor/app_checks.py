@@ -7,10 +7,12 @@ from urllib.parse import urlsplit
 
 from hookstate.doctor.checks import Check
 from hookstate.doctor.probe import Attempt, Probe, Webhook
+from hookstate.doctor.reaching import cause_of
+from hookstate.proxy import proxy_variable
 from hookstate.reports.wording import ago, counted, duration
 from hookstate.setup.manifest import ADMINISTRATION_EVENTS, NO_ADDRESS, SUBSCRIBED_EVENTS
 from ingest import WEBHOOK_PATH
-from reconcile.github.failures import GitHubError, Refused
+from reconcile.github.failures import GitHubError
 from store.tables.installations import App
 
 # A JWT is dated a minute back, and is still in use four minutes before it expires.
@@ -26,10 +28,11 @@ NO_CREDENTIALS = Check(
 )
 
 
-def app_checks(found: Probe) -> list[Check]:
+def app_checks(found: Probe, api_url: str) -> list[Check]:
     the_clock = clock(found.seconds_ahead)
     if isinstance(found.app, GitHubError):
-        return [rejected_key(found.app, the_clock), the_clock]
+        cause = cause_of(found.app, api_url, proxy_variable(api_url), the_clock)
+        return [cause, the_clock] if cause.name == "App key" else [cause]
     settings_url = found.app.settings_url.removesuffix("/permissions")
     return [
         Check("App key", "pass", f"GitHub accepts it for {found.app.slug} ({found.app.id})."),
@@ -38,19 +41,6 @@ def app_checks(found: Probe) -> list[Check]:
         webhook(found.webhook, settings_url),
         deliveries(found.attempts, found.webhook, settings_url),
     ]
-
-
-def rejected_key(failure: GitHubError, the_clock: Check) -> Check:
-    if not isinstance(failure, Refused):
-        fix = "Check HOOKSTATE_GITHUB_API_URL and the network, then try again."
-    elif the_clock.status == "fail":
-        fix = "Set the clock first: GitHub refuses a JWT with the wrong time, whatever the key."
-    else:
-        fix = (
-            "Check that HOOKSTATE_APP_ID and the private key belong to one App on this GitHub, "
-            "and that the key is still listed in the App's settings."
-        )
-    return Check("App key", "fail", str(failure), fix)
 
 
 def clock(seconds_ahead: float | None) -> Check:

@@ -32,9 +32,9 @@ async def examine(settings: Settings, store: Store) -> Diagnosis:
     is_served = await store.backend.is_served()
     own = [checks.database(store.backend.location, failed_deliveries), checks.server(is_served)]
 
-    async with github_for(settings) as github:
+    async with github_for(settings, store) as github:
         found = await probe(store, github) if github else None
-    own += app_checks(found) if found else [NO_CREDENTIALS]
+    own += app_checks(found, settings.github_api_url) if found else [NO_CREDENTIALS]
     app = found.app if found and isinstance(found.app, App) else None
 
     own.append(await _state(settings, store, is_served=is_served, can_reread=app is not None))

@@ -65,7 +65,8 @@ async def _seconds_ahead(github: GitHub) -> float | None:
     """Of GitHub's clock. A refusal is dated too, and that is when the clock matters most."""
     headers = {"Authorization": await github.app.identity.authorization() or ""}
     try:
-        async with github.session.get(f"{github.api_url}/app", headers=headers) as answer:
+        url = f"{github.api_url}/app"
+        async with github.session.get(url, headers=headers, allow_redirects=False) as answer:
             return github.clock() - parsedate_to_datetime(answer.headers["Date"]).timestamp()
     except (aiohttp.ClientError, TimeoutError, KeyError, ValueError):
         return None

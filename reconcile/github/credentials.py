@@ -4,16 +4,17 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
-from functools import partial
+from functools import lru_cache
 from typing import Any
 
-from cachetools import LRUCache, TTLCache, cached
+from cachetools import LRUCache, TTLCache
 from gidgethub.apps import get_jwt
 
 from reconcile.github.budget import Budget
-from store.vocabulary import Clock
 
 JWT_REUSE_SECONDS = 300
+# GitHub may refuse a token for its first few seconds, and would refuse the next one as long.
+YOUNG_TOKEN_SECONDS = 15
 SMALL_BATCHES_SECONDS = 600
 # Enough pages for an installation of 25,000 repositories.
 ANSWERS_KEPT = 250
@@ -24,8 +25,8 @@ Mint = Callable[[], Awaitable[tuple[str, float]]]
 class Identity:
     """By itself, nobody: for the few things that GitHub tells anyone."""
 
-    def __init__(self, installation_id: int, clock: Clock) -> None:
-        self.clock, self.budget = clock, Budget(installation_id, clock)
+    def __init__(self, budget: Budget) -> None:
+        self.budget, self.clock = budget, budget.clock
         # When the first call was sent that GitHub has not answered, nor any after it.
         self.unanswered_since: float | None = None
         # For each query that GitHub lately found too heavy, a size that it took.
@@ -37,30 +38,36 @@ class Identity:
     def etags_for(self, template: str) -> LRUCache[str, Any] | None:
         return None
 
+    def is_young(self, authorization: str | None) -> bool:
+        """Whether this is so new that GitHub may not know it yet."""
+        return False
+
+    def note_accepted(self, authorization: str | None) -> None:
+        """GitHub knows this, so it is young no more."""
+
     def discard(self, authorization: str | None) -> None:
         """GitHub has rejected this; do not offer it again."""
 
 
 class AppIdentity(Identity):
-    def __init__(self, app_id: str, private_key: str, clock: Clock) -> None:
-        super().__init__(0, clock)
-        sign = partial(get_jwt, app_id=app_id, private_key=private_key)
-        # gidgethub dates it by the machine's clock, so it ages by that one.
-        self._jwt = cached(TTLCache[Any, str](1, JWT_REUSE_SECONDS, timer=time.time))(sign)
+    def __init__(self, budget: Budget, app_id: str, private_key: str) -> None:
+        super().__init__(budget)
+        self._jwt = lru_cache(1)(lambda period: get_jwt(app_id=app_id, private_key=private_key))
 
     async def authorization(self) -> str:
-        return f"Bearer {self._jwt()}"
+        # gidgethub dates it by the machine's clock, and it is dropped if that moves either way.
+        return f"Bearer {self._jwt(time.time() // JWT_REUSE_SECONDS)}"
 
 
 class InstallationIdentity(Identity):
-    def __init__(self, installation_id: int, mint: Mint, clock: Clock) -> None:
-        super().__init__(installation_id, clock)
+    def __init__(self, budget: Budget, mint: Mint) -> None:
+        super().__init__(budget)
         # gidgethub keys its cache by URL alone, so installations must never share one.
         self._etags: dict[str, LRUCache[str, Any]] = defaultdict(lambda: LRUCache(ANSWERS_KEPT))
         self._mint = mint
         self._minting = asyncio.Lock()
-        self._token = ""
-        self._usable_until = 0.0
+        self._authorization = ""
+        self._minted_at = self._young_until = self._usable_until = 0.0
         self._wanted_epoch = self._token_epoch = 0
 
     def etags_for(self, template: str) -> LRUCache[str, Any]:
@@ -71,15 +78,26 @@ class InstallationIdentity(Identity):
         """A token keeps the permissions it was minted with, so a new grant needs a new token."""
         self._wanted_epoch = max(epoch, self._wanted_epoch)
 
+    def is_young(self, authorization: str | None) -> bool:
+        return authorization == self._authorization and self.clock() < self._young_until
+
+    def note_accepted(self, authorization: str | None) -> None:
+        if authorization == self._authorization:
+            self._young_until = 0
+
     def discard(self, authorization: str | None) -> None:
-        if authorization == f"token {self._token}":
+        if authorization == self._authorization:
             self._usable_until = 0
 
     async def authorization(self) -> str:
         async with self._minting:
-            if self._token_epoch != self._wanted_epoch or self.clock() >= self._usable_until:
+            # One from the future was minted while the clock ran ahead, so its age is unknown.
+            is_usable = self._minted_at <= self.clock() < self._usable_until
+            if self._token_epoch != self._wanted_epoch or not is_usable:
                 epoch = self._wanted_epoch
-                self._token, expires_at = await self._mint()
-                self._token_epoch = epoch
-                self._usable_until = self.clock() + (expires_at - self.clock()) * 0.9
-            return f"token {self._token}"
+                token, expires_at = await self._mint()
+                self._authorization, self._token_epoch = f"token {token}", epoch
+                now = self._minted_at = self.clock()
+                self._young_until = now + YOUNG_TOKEN_SECONDS
+                self._usable_until = now + (expires_at - now) * 0.9
+            return self._authorization

@@ -13,6 +13,7 @@ from reconcile.github.failures import (
     Transient,
     UnexpectedShape,
     first_message,
+    is_about_permission,
 )
 
 N = TypeVar("N")
@@ -44,7 +45,10 @@ class Unreadable(Transient):
 
     def __init__(self, errors: Sequence[GraphQLError]) -> None:
         super().__init__(f"GitHub could not read it: {first_message(errors)}")
-        self.is_hidden = any(error.type in ("NOT_FOUND", "FORBIDDEN") for error in errors)
+        # FORBIDDEN is also how an IP allow list answers, which says nothing about the thing.
+        self.is_hidden = any(
+            error.type == "NOT_FOUND" or is_about_permission(error.message) for error in errors
+        )
 
 
 class HasNodeId(Protocol):

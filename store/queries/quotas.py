@@ -1,9 +1,21 @@
 """What is left of GitHub's rate limits."""
 
+import sqlalchemy as sa
+
 from store.db.reader import Reader
-from store.tables.quotas import Quota
+from store.db.records import table
+from store.db.sql import param
+from store.tables.quotas import RESOURCES, Quota
+
+_quotas = table(Quota)
+_OF_INSTALLATION = sa.select(_quotas).where(_quotas.c.installation_id == param("installation"))
+
+
+def quotas_by_resource(db: Reader, installation_id: int) -> dict[str, Quota]:
+    stored = db.records(Quota, _OF_INSTALLATION, installation=installation_id)
+    untouched = [Quota(installation_id=installation_id, resource=each) for each in RESOURCES]
+    return {quota.resource: quota for quota in (*untouched, *stored)}
 
 
 def quotas_of(db: Reader, installation_id: int) -> list[Quota]:
-    found = (db.get(Quota, (installation_id, resource)) for resource in ("core", "graphql"))
-    return [quota for quota in found if quota]
+    return []

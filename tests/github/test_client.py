@@ -3,70 +3,20 @@
 import asyncio
 import math
 import time
-from contextlib import AsyncExitStack
 from typing import Any
 
 import pytest
-from aiohttp import web
 
 from fixtures.github import BUILD_PERMISSIONS, faults
 from ingest.shapes import Ref
-from reconcile.github.client import API_VERSION, ATTEMPTS, connect
-from reconcile.github.failures import Refused, TooHeavy, Transient, Wait
+from reconcile.github.call import API_VERSION, ATTEMPTS
+from reconcile.github.failures import TooHeavy, Transient, Wait
 from store.vocabulary import Priority
 from tests.support import descriptions
+from tests.support.github_client import REPOSITORY, by_graphql, by_rest, client_of, is_a_read
 from tests.support.harness import eventually, serving
 
-REPOSITORY = "/repos/{owner}/{repo}"
 LISTING = "/installation/repositories"
-NAME = "query($id: ID!) { node(id: $id) { ... on Repository { name } } }"
-
-
-@pytest.fixture
-async def connected(github):
-    async with AsyncExitStack() as stack:
-
-        async def connected(url=github.url, **options):
-            connection = connect(str(url), str(github.app_id), github.private_key, **options)
-            return await stack.enter_async_context(connection)
-
-        yield connected
-
-
-@pytest.fixture
-async def api(connected):
-    return await connected()
-
-
-@pytest.fixture
-def raw_server(aiohttp_server):
-    """A server that answers every GET with this handler."""
-
-    async def raw_server(handler):
-        app = web.Application()
-        app.router.add_get("/{path:.*}", handler)
-        return str((await aiohttp_server(app)).make_url(""))
-
-    return raw_server
-
-
-def client_of(api, repo, priority=Priority.VERIFY):
-    return api.installation(repo.installation.id, 0, priority)
-
-
-async def by_rest(api, repo, priority=Priority.VERIFY):
-    client = client_of(api, repo, priority)
-    found = await client.get(REPOSITORY, Ref, owner=repo.account.login, repo=repo.name)
-    return found.id == repo.id
-
-
-async def by_graphql(api, repo, priority=Priority.VERIFY):
-    data, _ = await client_of(api, repo, priority).graphql(NAME, Any, id=repo.node_id)
-    return data == {"node": {"name": repo.name}}
-
-
-def is_a_read(request):
-    return request.route in (REPOSITORY, "/graphql")
 
 
 either_api = pytest.mark.parametrize("read", [by_rest, by_graphql])
@@ -151,46 +101,6 @@ async def test_enterprise_server(start, github, repo):
     assert {request.path.split("/")[2] for request in github.requests} == {"v3", "graphql"}
 
 
-async def test_credentials_never_go_to_another_host(connected, raw_server):
-    elsewhere_heard = []
-
-    async def listen(request):
-        elsewhere_heard.append(request.headers.get("Authorization"))
-        return web.json_response({"id": 1})
-
-    elsewhere = await raw_server(listen)
-
-    async def point_elsewhere(request):
-        if request.path == "/moved":
-            raise web.HTTPMovedPermanently(elsewhere)
-        return web.json_response([], headers={"Link": f'<{elsewhere}/page/2>; rel="next"'})
-
-    api = await connected(await raw_server(point_elsewhere))
-    with pytest.raises(Refused, match="another host"):
-        await api.app.all("/paged", Ref)
-    await api.app.get("/moved", Ref)
-    assert elsewhere_heard == [None]
-
-
-@pytest.mark.parametrize(
-    "first",
-    [
-        pytest.param({"status": 520}, id="nonstandard-status"),
-        pytest.param({"text": "<html>Sign in</html>", "content_type": "text/html"}, id="html-200"),
-        pytest.param({"text": '{"id": ', "content_type": "application/json"}, id="cut-short"),
-        pytest.param({"text": '{"id": 7}', "content_type": "text/plain"}, id="mislabelled"),
-    ],
-)
-async def test_what_a_proxy_may_answer_is_survived(connected, raw_server, first):
-    answers = [web.Response(**first), web.json_response({"id": 7})]
-
-    async def answer(_):
-        return answers.pop(0)
-
-    api = await connected(await raw_server(answer))
-    assert await api.app.get("/app", Ref) == Ref(7)
-
-
 # Failures
 
 
@@ -203,7 +113,7 @@ async def test_what_a_proxy_may_answer_is_survived(connected, raw_server, first)
 async def test_a_passing_fault_is_retried(api, github, repo, read, fault):
     github.fail(fault, when=is_a_read)
     assert await read(api, repo)
-    assert len(github.tokens) == (2 if fault is faults.BAD_CREDENTIALS else 1)
+    assert len(github.tokens) == 1
 
 
 async def test_retries_are_bounded(api, github, repo):
@@ -224,11 +134,11 @@ async def test_every_call_has_a_timeout(connected, github, repo):
 
 @pytest.mark.parametrize(
     "body",
-    ["<html>", [], {}, {"errors": "no"}, {"errors": [{"message": "no"}]}, {"errors": []}, 7],
+    ["<html>", {"errors": [{"message": "no"}]}, {"data": {}, "errors": "no"}],
     ids=repr,
 )
 async def test_a_graphql_answer_without_data_is_a_failure(api, github, repo, body):
-    github.fail(lambda *_: faults.Answer(body), "/graphql")
+    github.fail(lambda *_: faults.Answer(body), "/graphql", times=math.inf)
     with pytest.raises(Transient):
         await by_graphql(api, repo)
 

@@ -1,0 +1,172 @@
+"""One call through gidgethub, with the budget, retries and redirects that it leaves to us."""
+
+import asyncio
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import aiohttp
+import msgspec
+from gidgethub.aiohttp import GitHubAPI
+from prometheus_client import Counter
+
+from reconcile.github import network
+from reconcile.github.credentials import AppIdentity
+from reconcile.github.failures import (
+    GitHubError,
+    TokenRejected,
+    TooHeavy,
+    Transient,
+    UnexpectedShape,
+    Unreachable,
+    classify,
+)
+from store.backoff import backoff
+from store.vocabulary import Priority
+
+if TYPE_CHECKING:
+    from reconcile.github.client import Client
+
+Response = tuple[int, Mapping[str, str], bytes]
+
+API_VERSION = "2022-11-28"
+ATTEMPTS = 3
+YOUNG_TOKEN_PAUSES = (0.25, 0.5, 1, 1.5, 2.5)
+# A repository and its branch may both have been renamed.
+MOST_REDIRECTS = 2
+REDIRECTS = (301, 302, 303, 307, 308)
+
+_REQUESTS = Counter("hookstate_github_requests", "Calls to GitHub.", ["resource", "outcome"])
+
+
+class Call(GitHubAPI):
+    """gidgethub's REST and GraphQL methods both end in `_request`, so policy goes there."""
+
+    def __init__(
+        self, client: "Client", rest_shape: Any = None, etags: Any = None, nodes: int = 1
+    ) -> None:
+        self._github, self._client, self._identity = client.github, client, client.identity
+        session, api_url = self._github.session, self._github.api_url
+        super().__init__(session, "hookstate", base_url=api_url, cache=etags)
+        self._shape, self._nodes = rest_shape, nodes
+        self._resource = "graphql" if rest_shape is None else "core"
+
+    async def _request(
+        self, method: str, url: str, headers: Mapping[str, str], body: bytes = b""
+    ) -> Response:
+        pauses = (backoff(attempt, longest=2) / 5 for attempt in range(1, ATTEMPTS))
+        young_token_pauses = iter(YOUNG_TOKEN_PAUSES)
+        while True:
+            authorization = await self._identity.authorization()
+            signed = {**headers, "authorization": authorization} if authorization else headers
+            try:
+                response = await self._attempt(method, url, signed, body)
+            except GitHubError as failure:
+                _REQUESTS.labels(self._resource, type(failure).__name__.lower()).inc()
+                if isinstance(failure, TokenRejected) and self._identity.is_young(authorization):
+                    pause = next(young_token_pauses, None)
+                else:
+                    if isinstance(failure, TokenRejected):
+                        self._identity.discard(authorization)
+                    pause = next(pauses, None) if _may_pass_at_once(failure) else None
+                if pause is None:
+                    raise
+                await asyncio.sleep(pause)
+            else:
+                _REQUESTS.labels(self._resource, "ok").inc()
+                return response
+
+    async def _attempt(
+        self, method: str, url: str, headers: Mapping[str, str], body: bytes
+    ) -> Response:
+        for _ in range(1 + MOST_REDIRECTS):
+            status, answer_headers, answer = await self._exchange(method, url, headers, body)
+            if status not in REDIRECTS:
+                break
+            location = answer_headers.get("location", "")
+            moved = network.moved_to(location, self.base_url) if method == "GET" else None
+            if moved in (None, url):
+                break
+            url = moved
+        if status in REDIRECTS:
+            where = network.origin_of(location)
+            raise Unreachable(f"GitHub's address redirects to {where}", "redirect")
+        if self._resource == "graphql" or status == 304:
+            return status, answer_headers, answer
+        # It is JSON once trimmed, whatever a proxy has labelled it.
+        kept = {"content-type": "application/json"}
+        if etag := answer_headers.get("etag"):
+            kept["etag"] = etag
+        if more := network.next_page(url, answer_headers.get("link", "")):
+            kept["link"] = f'<{more}>; rel="next"'
+        return status, kept, self._trim(answer)
+
+    async def _exchange(
+        self, method: str, url: str, headers: Mapping[str, str], body: bytes
+    ) -> Response:
+        """One request and its answer, within the budget."""
+        client, identity, budget = self._client, self._identity, self._identity.budget
+        # A job that gave up now would waste its earlier answers. Nobody waits on a job's behalf.
+        is_patient = client.has_answers and client.priority != Priority.VERIFY
+        try:
+            async with budget.spending(
+                self._resource, client.priority, self._nodes, is_patient=is_patient
+            ):
+                status, answer_headers, answer = await self._send(method, url, headers, body)
+        except Transient as failure:
+            await budget.note_outcome(self._resource, {}, failure)
+            raise
+        refusal = classify(
+            status,
+            answer_headers,
+            answer,
+            graphql=self._resource == "graphql",
+            as_app=isinstance(identity, AppIdentity),
+            now=identity.clock(),
+            strikes=budget.strikes,
+        )
+        await budget.note_outcome(self._resource, answer_headers, refusal)
+        if not isinstance(refusal, Transient):
+            identity.note_accepted(headers.get("authorization"))
+        if refusal and status not in REDIRECTS:
+            raise refusal
+        client.has_answers = True
+        return status, answer_headers, answer
+
+    async def _send(
+        self, method: str, url: str, headers: Mapping[str, str], body: bytes
+    ) -> Response:
+        identity, timed_out = self._identity, False
+        identity.unanswered_since = identity.unanswered_since or identity.clock()
+        versioned = {**headers, "X-GitHub-Api-Version": API_VERSION}
+        try:
+            async with self._github.session.request(
+                method, url, headers=versioned, data=body, allow_redirects=False
+            ) as response:
+                return response.status, response.headers, await response.read()
+        except TimeoutError:
+            timed_out, message = True, "GitHub did not answer in time"
+            if self._resource == "graphql":
+                raise TooHeavy(message) from None
+            raise Unreachable(message, "no_answer") from None
+        except aiohttp.ClientError as error:
+            raise network.unreachable(error) from None
+        finally:
+            if not timed_out:
+                identity.unanswered_since = None
+
+    def _trim(self, answer: bytes) -> bytes:
+        """gidgethub caches whole bodies; a page of repositories is 600 KB, of which we use 15."""
+        try:
+            return msgspec.json.encode(msgspec.json.decode(answer, type=self._shape))
+        except (ValueError, RecursionError) as error:
+            if answer.rstrip().endswith((b"}", b"]")):
+                raise UnexpectedShape(f"GitHub's answer has an unexpected shape: {error}") from None
+            raise Unreachable(
+                "the answer from GitHub's address is not JSON", "not_github"
+            ) from None
+
+
+def _may_pass_at_once(failure: GitHubError) -> bool:
+    if isinstance(failure, Unreachable):
+        return failure.obstacle in ("no_connection", "no_answer", "unknown_host", "not_github")
+    return type(failure) in (Transient, TokenRejected)

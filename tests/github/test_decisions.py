@@ -1,0 +1,1 @@
+"""What a bad answer means, and who may spend quota."""
