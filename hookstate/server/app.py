@@ -12,7 +12,6 @@ from aiohttp import web
 import hookstate.api.routes  # noqa: F401
 from hookstate.api.errors import ApiError, Code
 from hookstate.api.routing import ROUTES
-from hookstate.background import in_background
 from hookstate.connections import RECONCILING_IS_OFF, github_for, store_for
 from hookstate.page.routes import StatusPage
 from hookstate.server.listener import listening
@@ -21,9 +20,7 @@ from hookstate.settings import Settings, webhook_secret
 from hookstate.terminal import say
 from ingest import WEBHOOK_PATH
 from ingest.receiver import Receiver
-from reconcile.schedule import scheduled
-from reconcile.worker import Worker
-from store.vocabulary import DAY, Clock
+from store.vocabulary import Clock
 
 LARGEST_API_BODY = 2**20
 
@@ -55,16 +52,12 @@ async def running(
     """Yields the address and the service. Parts stop in the reverse of the order they start in."""
     async with AsyncExitStack() as parts:
         store = await parts.enter_async_context(store_for(settings, migrate=True, clock=clock))
-        github = await parts.enter_async_context(github_for(settings, clock))
+        github = await parts.enter_async_context(github_for(settings, store))
         service = Service(settings, store, github)
         app = application(service)
         address = await parts.enter_async_context(listening(app, settings.host, settings.port))
         parts.callback(service.waiters.close)
-        loops = [store.watch(), service.waiters.follow()]
-        if github:
-            loops.append(Worker(store, github, settings.settle_seconds).run())
-        await parts.enter_async_context(in_background(*loops))
-        parts.enter_context(scheduled(store, service.intervals, settings.retention_days * DAY))
+        await parts.enter_async_context(service.in_background())
         yield address, service
 
 
