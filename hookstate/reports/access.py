@@ -1,16 +1,17 @@
-"""Access reports: whether a build can work in a repository. Pure."""
+"""Access reports: whether a build can work in a repository."""
 
+from collections import Counter
+from collections.abc import Collection
 from datetime import datetime
+from typing import NamedTuple
 
 from hookstate.permissions import covers
-from hookstate.reports.findings import (
-    Finding,
-    MissingPermission,
-    installation_findings,
-    not_installed,
-    protection_findings,
-)
-from store.queries.access import AccessState
+from hookstate.reports.findings import Finding, MissingPermission, describe
+from store.db.reader import Reader
+from store.findings import FindingCode, status_of
+from store.queries import access, repositories
+from store.queries.access import NO_LIMIT, START, AccessState, Filter, Position
+from store.queries.findings import Grants, distinct_grants
 from store.tables.installations import App, Installation
 from store.tables.protection import Protection
 from store.views import View, moment
@@ -39,14 +40,50 @@ class AccessReport(View):
     protection: ProtectionView
     findings: list[Finding]
 
+    @property
+    def position(self) -> Position:
+        return self.repository.lower(), self.repository_id or 0
 
-def holder_of(state: AccessState) -> Installation | None:
-    is_held = state.repository is not None and not state.repository.removed
-    return state.installation if is_held else None
+
+class Counts(NamedTuple):
+    by_status: Counter[AccessStatus]
+    by_finding: Counter[FindingCode]
 
 
-def is_enough(granted: Permissions, required: Permissions) -> bool:
-    return all(covers(granted.get(name), level) for name, level in required.items())
+def read_report(db: Reader, factory: str, name: str, required: Permissions) -> AccessReport:
+    state = access.one(db, factory, name)
+    found = report(state, required, None)
+    if found.missing_permissions or found.status == "fail":
+        # Only these findings quote the App's settings, so the usual read is spared that query.
+        return report(state, required, repositories.app(db))
+    return found
+
+
+def read_reports(
+    db: Reader,
+    factory: str,
+    required: Permissions,
+    *,
+    statuses: Collection[AccessStatus] = (),
+    findings: Collection[FindingCode] = (),
+    containing: str = "",
+    after: Position = START,
+    limit: int = NO_LIMIT,
+) -> list[AccessReport]:
+    """By name. Each has one of the statuses and one of the findings, where any are given."""
+    app = repositories.app(db)
+    grants = _short_grants(db, required, app) if statuses or findings else None
+    states = access.page(db, factory, Filter(statuses, findings, containing, grants), after, limit)
+    return [report(state, required, app) for state in states]
+
+
+def count_reports(db: Reader, factory: str, required: Permissions) -> Counts:
+    counts = Counts(Counter(), Counter())
+    grants = _short_grants(db, required, repositories.app(db))
+    for codes, number in access.count(db, factory, grants).items():
+        counts.by_status[status_of(codes)] += number
+        counts.by_finding.update(dict.fromkeys(codes, number))
+    return counts
 
 
 def missing_permissions(
@@ -65,29 +102,32 @@ def missing_permissions(
 
 
 def report(state: AccessState, required: Permissions, app: App | None) -> AccessReport:
-    repository, installation = state.repository, holder_of(state)
-    protection = state.protection or _UNCHECKED
-    branch = repository.default_branch if repository else None
+    repository, installation = state.repository, state.installation
     missing: list[MissingPermission] = []
-    if installation is None:
-        findings = [not_installed(state.name, app)]
-    else:
-        if installation.permissions is not None:
-            missing = missing_permissions(installation.permissions, required, app)
-        findings = [*installation_findings(installation, missing, app)]
-        if installation.status == "active":
-            findings += protection_findings(branch, protection)
-    levels = {finding.level for finding in findings}
+    if installation and installation.permissions is not None and state.is_held:
+        missing = missing_permissions(installation.permissions, required, app)
+    findings = [*describe(state, missing, app)]
     return AccessReport(
         repository=state.name,
         repository_id=repository.id if repository else None,
-        default_branch=branch,
-        status="fail" if "fail" in levels else "warn" if "warn" in levels else "pass",
-        installation=_holder(state.installation) if state.installation else None,
+        default_branch=repository.default_branch if repository else None,
+        status=status_of([each.code for each in findings]) if findings else "pass",
+        installation=_holder(installation) if installation else None,
         missing_permissions=missing,
-        protection=protection_view(protection),
+        protection=protection_view(state.protection or _UNCHECKED),
         findings=findings,
     )
+
+
+def _short_grants(db: Reader, required: Permissions, app: App | None) -> Grants:
+    grants = Grants([], [])
+    for text, granted in distinct_grants(db).items():
+        codes = {each.finding for each in missing_permissions(granted, required, app)}
+        if "permission_pending" in codes:
+            grants.pending.append(text)
+        if "permission_not_requested" in codes:
+            grants.not_requested.append(text)
+    return grants
 
 
 def _holder(installation: Installation) -> Holder:

@@ -1,95 +1,210 @@
 """Ruleset changes, recorded once whether a webhook, a sweep or both see them."""
 
-import sqlalchemy as sa
+from collections.abc import Sequence
 
+from store.apply import recency
 from store.apply.feed import emit
 from store.apply.handlers import Rows, handles
 from store.apply.pull_order import API_LAG_SECONDS
-from store.db.records import table
-from store.db.sql import param
 from store.db.transaction import Transaction
-from store.facts.protection import RulesetSeen, RulesetUnlisted
+from store.facts.protection import RulesetAnnounced, RulesetDetails, RulesetRead, RulesetUnlisted
+from store.queries import rulesets
+from store.queue.fan_out import enqueue_all
 from store.queue.work import enqueue
 from store.tables.installations import Installation, Repository
-from store.tables.protection import Ruleset, RulesetUse
+from store.tables.protection import Protection, Ruleset, RulesetState, RulesetUse
 from store.views.protection import ruleset_view
-from store.vocabulary import DEFAULT_FACTORY, EventType
-
-_uses = table(RulesetUse)
-_ANY_USE = sa.select(_uses).where(_uses.c.ruleset_id == param("ruleset")).limit(1)
+from store.vocabulary import DEFAULT_FACTORY, EventType, Priority
 
 
-def _rows_needed(fact: RulesetSeen) -> Rows:
-    return (Ruleset, fact.id), (RulesetUse, (fact.repository_id or 0, fact.id))
+def _rows_needed(fact: RulesetRead) -> Rows:
+    return [(RulesetUse, (fact.repository_id, fact.ruleset.id))]
 
 
-@handles(RulesetSeen, preload=_rows_needed)
-def seen(tx: Transaction, fact: RulesetSeen) -> None:
-    stored = tx.get(Ruleset, fact.id)
-    if tx.cause.is_read and stored and _read_lags(stored, fact, tx.now):
-        enqueue(tx, "protection", tx.one(Repository, fact.repository_id), delay=API_LAG_SECONDS / 5)
+@handles(RulesetAnnounced)
+def announced(tx: Transaction, fact: RulesetAnnounced) -> None:
+    news, installation = fact.ruleset, tx.get(Installation, fact.installation_id or 0)
+    account_id = fact.account_id or (installation.account_id if installation else 0)
+    repository = tx.get(Repository, fact.repository_id or 0)
+    if repository and (repository.removed or repository.owner_id != account_id):
+        # It is news from before a transfer or after one. The present owner's read will tell.
         return
-    if event := _change(stored, fact, is_read=tx.cause.is_read):
-        stored = Ruleset(
-            id=fact.id,
-            name=fact.name,
-            enforcement=fact.enforcement,
-            repository_id=None if fact.inherited else fact.repository_id,
-            updated_at=max(fact.updated_at or 0, stored.updated_at if stored else 0),
-            deleted=fact.deleted,
-            learned_from=tx.cause.source,
-            changed_at=tx.now,
-        )
-        _save(tx, event, stored, fact.installation_id)
-    is_in_force = stored is not None and not stored.deleted
-    if is_in_force and fact.repository_id and not tx.get(RulesetUse, (fact.repository_id, fact.id)):
-        tx.put(RulesetUse(repository_id=fact.repository_id, ruleset_id=fact.id))
+    stored = tx.get(Ruleset, (news.id, account_id))
+    is_deletion = fact.action == "deleted"
+    if stored and (
+        stored.state == "deleted" or (_seconds_ahead(stored, news) < 0 and not is_deletion)
+    ):
+        return
+    event = _announced_event(stored, fact)
+    ruleset = stored or _new(news, account_id, fact.repository_id)
+    # A delivery does not say whether the App may bypass the ruleset, so it must be read again.
+    ruleset.checked_at = 0
+    ruleset.revision = ruleset.announced_serial = tx.next_serial()
+    if event or fact.action == "edited":
+        ruleset.changed_by = tx.cause.actor
+    tx.put(ruleset)
+    if event:
+        _record(tx, event, ruleset, news, fact.installation_id, is_known=stored is not None)
+    if repository and ruleset.state == "present":
+        _add_use(tx, repository, ruleset)
+
+
+@handles(RulesetRead, preload=_rows_needed)
+def read(tx: Transaction, fact: RulesetRead) -> None:
+    news, repository = fact.ruleset, tx.one(Repository, fact.repository_id)
+    if not recency.may_store_read(tx, repository):
+        return
+    ruleset = tx.get(Ruleset, (news.id, repository.owner_id))
+    if ruleset is None:
+        ruleset = _new(news, repository.owner_id, None if news.inherited else repository.id)
+        _note_bypass(tx, ruleset, fact)
+        _record_find(tx, "ruleset.created", ruleset, news, repository)
+    elif ruleset.announced_serial > tx.cause.start_serial:
+        return
+    elif _is_lagging(ruleset, news, tx.now):
+        enqueue(tx, "protection", repository, delay=API_LAG_SECONDS / 5)
+        return
+    elif fact.is_whole and not _is_outrun(tx, ruleset, news):
+        _update(tx, ruleset, fact, repository)
+    if ruleset.state == "present":
+        _add_use(tx, repository, ruleset)
 
 
 @handles(RulesetUnlisted)
 def unlisted(tx: Transaction, fact: RulesetUnlisted) -> None:
-    tx.delete(RulesetUse(repository_id=fact.repository_id, ruleset_id=fact.ruleset_id))
-    ruleset = tx.one(Ruleset, fact.ruleset_id)
-    # An organization's ruleset can only be seen through the repositories that it reaches.
-    if not ruleset.deleted and not tx.rows(_ANY_USE, ruleset=ruleset.id):
-        ruleset.deleted, ruleset.changed_at = True, tx.now
-        repository = tx.one(Repository, fact.repository_id)
-        _save(tx, "ruleset.deleted", ruleset, repository.installation_id)
+    repository = tx.one(Repository, fact.repository_id)
+    ruleset = tx.get(Ruleset, (fact.ruleset_id, repository.owner_id))
+    is_overtaken = ruleset and ruleset.announced_serial > tx.cause.start_serial
+    if recency.may_store_read(tx, repository) and not is_overtaken:
+        tx.delete(RulesetUse(repository_id=repository.id, ruleset_id=fact.ruleset_id))
+        if ruleset:
+            # An organization's ruleset shows only through repositories, so it may well still exist.
+            state: RulesetState = "deleted" if ruleset.repository_id else "withdrawn"
+            _end_if_unused(tx, ruleset, state, repository)
 
 
-def _read_lags(stored: Ruleset, read: RulesetSeen, now: float) -> bool:
+def withdraw_from(tx: Transaction, repositories: Sequence[Repository]) -> None:
+    by_id = {each.id: each for each in repositories}
+    last_reached: dict[tuple[int, int], Repository] = {}
+    for use in rulesets.uses(tx, list(by_id)):
+        tx.delete(use)
+        last_reached[use.ruleset_id, by_id[use.repository_id].owner_id] = by_id[use.repository_id]
+    tx.preload(Ruleset, last_reached)
+    for key, repository in last_reached.items():
+        if ruleset := tx.get(Ruleset, key):
+            _end_if_unused(tx, ruleset, "withdrawn", repository)
+
+
+def _is_lagging(stored: Ruleset, read: RulesetDetails, now: float) -> bool:
+    """GitHub's API can trail its webhooks for a few seconds."""
     ahead = _seconds_ahead(stored, read)
-    if now > stored.changed_at + API_LAG_SECONDS or ahead > 0:
+    if not 0 <= now - stored.changed_at <= API_LAG_SECONDS or ahead > 0:
         return False
-    return stored.deleted or ahead < 0 or _differs(stored, read)
+    is_contradicted = stored.learned_from == "webhook" and not stored.settings.agrees(read.settings)
+    return stored.state == "deleted" or ahead < 0 or is_contradicted
 
 
-def _seconds_ahead(stored: Ruleset, news: RulesetSeen) -> float:
-    """0 also where either side came without its time."""
-    return news.updated_at - stored.updated_at if news.updated_at and stored.updated_at else 0
+def _new(news: RulesetDetails, account_id: int, repository_id: int | None) -> Ruleset:
+    return Ruleset(
+        id=news.id, account_id=account_id, repository_id=repository_id, settings=news.settings
+    )
 
 
-def _change(stored: Ruleset | None, news: RulesetSeen, *, is_read: bool) -> EventType | None:
-    if news.deleted:
-        return None if stored and stored.deleted else "ruleset.deleted"
+def _announced_event(stored: Ruleset | None, fact: RulesetAnnounced) -> EventType | None:
+    if fact.action == "deleted":
+        return "ruleset.deleted"
     if stored is None:
-        return "ruleset.edited" if news.edited else "ruleset.created"
-    if stored.deleted:
-        return "ruleset.created" if is_read else None
-    if ahead := _seconds_ahead(stored, news):
-        return "ruleset.edited" if ahead > 0 else None
+        return "ruleset.created" if fact.action == "created" else "ruleset.edited"
+    if _seconds_ahead(stored, fact.ruleset) > 0:
+        return "ruleset.edited"
     # Within one second, a sweep and a webhook describe one edit; two webhooks, two edits.
-    is_another_edit = news.edited and stored.learned_from == "webhook"
-    is_correction = (is_read or news.edited) and _differs(stored, news)
-    return "ruleset.edited" if is_another_edit or is_correction else None
+    is_new = stored.learned_from == "webhook" or not stored.settings.agrees(fact.ruleset.settings)
+    return "ruleset.edited" if fact.action == "edited" and is_new else None
 
 
-def _differs(stored: Ruleset, news: RulesetSeen) -> bool:
-    return (stored.name, stored.enforcement) != (news.name, news.enforcement)
+def _is_outrun(tx: Transaction, stored: Ruleset, news: RulesetDetails) -> bool:
+    """Whether another read has stored a later version since this one began."""
+    return stored.revision > tx.cause.start_serial and _seconds_ahead(stored, news) < 0
 
 
-def _save(tx: Transaction, event: EventType, ruleset: Ruleset, installation_id: int | None) -> None:
+def _update(tx: Transaction, ruleset: Ruleset, fact: RulesetRead, repository: Repository) -> None:
+    news, revision = fact.ruleset, ruleset.revision
+    _note_bypass(tx, ruleset, fact)
+    if ruleset.state != "present":
+        _record_find(tx, "ruleset.created", ruleset, news, repository)
+    elif _seconds_ahead(ruleset, news) > 0 or not ruleset.settings.agrees(news.settings):
+        _record_find(tx, "ruleset.edited", ruleset, news, repository)
+    elif ruleset.settings.rules is None:
+        ruleset.settings = news.settings
+    tx.put(ruleset)
+    # The verdicts of the other repositories that it reaches rest on the version before.
+    if ruleset.revision > revision and news.inherited and repository.installation_id:
+        enqueue_all(tx, "protection", repository.installation_id, Priority.SWEEP)
+
+
+def _note_bypass(tx: Transaction, ruleset: Ruleset, fact: RulesetRead) -> None:
+    if ruleset.app_can_bypass not in (None, fact.ruleset.app_can_bypass):
+        ruleset.revision = tx.next_serial()
+    ruleset.app_can_bypass = fact.ruleset.app_can_bypass
+    ruleset.checked_at = tx.now if fact.is_whole else 0
+
+
+def _record_find(
+    tx: Transaction, event: EventType, ruleset: Ruleset, news: RulesetDetails, on: Repository
+) -> None:
+    protection = tx.get(Protection, on.id)
+    is_first_sight = event == "ruleset.created" and not (protection and protection.revision)
+    ruleset.revision, ruleset.changed_by = tx.next_serial(), None
+    _record(tx, event, ruleset, news, on.installation_id, initial=is_first_sight)
+
+
+def _record(
+    tx: Transaction,
+    event: EventType,
+    ruleset: Ruleset,
+    news: RulesetDetails,
+    installation_id: int | None,
+    *,
+    is_known: bool = True,
+    initial: bool = False,
+) -> None:
+    before, ruleset.settings = ruleset.settings if is_known else None, news.settings
+    ruleset.state = "deleted" if event == "ruleset.deleted" else "present"
+    ruleset.updated_at = max(news.updated_at or 0, ruleset.updated_at)
+    change = (before, news.settings) if event == "ruleset.edited" else None
+    _save(tx, event, ruleset, installation_id, change, initial=initial)
+
+
+def _end_if_unused(
+    tx: Transaction, ruleset: Ruleset, state: RulesetState, last: Repository
+) -> None:
+    if ruleset.state == "present" and not rulesets.is_in_use(tx, ruleset):
+        ruleset.state, ruleset.revision, ruleset.changed_by = state, tx.next_serial(), None
+        event: EventType = "ruleset.deleted" if state == "deleted" else "ruleset.withdrawn"
+        _save(tx, event, ruleset, last.installation_id)
+
+
+def _save(
+    tx: Transaction,
+    event: EventType,
+    ruleset: Ruleset,
+    installation_id: int | None,
+    change: tuple[object, object] | None = None,
+    *,
+    initial: bool = False,
+) -> None:
+    ruleset.learned_from, ruleset.changed_at = tx.cause.source, tx.now
     tx.put(ruleset)
     repository = tx.get(Repository, ruleset.repository_id or 0)
     about = repository or tx.get(Installation, installation_id or 0) or DEFAULT_FACTORY
-    emit(tx, event, about, ruleset_view(ruleset))
+    emit(tx, event, about, ruleset_view(ruleset), change, initial=initial)
+
+
+def _add_use(tx: Transaction, repository: Repository, ruleset: Ruleset) -> None:
+    if not tx.get(RulesetUse, (repository.id, ruleset.id)):
+        tx.put(RulesetUse(repository_id=repository.id, ruleset_id=ruleset.id))
+
+
+def _seconds_ahead(stored: Ruleset, news: RulesetDetails) -> float:
+    """0 also where either side came without its time."""
+    return news.updated_at - stored.updated_at if news.updated_at and stored.updated_at else 0

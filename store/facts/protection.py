@@ -3,27 +3,38 @@
 from msgspec import Struct
 
 from store.facts import Fact
-from store.vocabulary import (
-    Requirement,
-    RequirementReason,
-)
+from store.tables.protection import EnvironmentsCheck, RulesetSettings
+from store.vocabulary import Requirement, RequirementReason
 
 
-class RulesetSeen(Fact, frozen=True):
+class RulesetDetails(Struct, frozen=True):
     id: int
-    installation_id: int | None
-    # The repository that it was seen on, and whether that repository defines it.
-    repository_id: int | None
+    # Whether it belongs to an organization or an enterprise, and not to one repository.
     inherited: bool
-    name: str
-    enforcement: str
+    settings: RulesetSettings
     updated_at: float | None
-    edited: bool = False
-    deleted: bool = False
+    app_can_bypass: bool | None = None
+
+
+class RulesetAnnounced(Fact, frozen=True):
+    ruleset: RulesetDetails
+    action: str | None
+    installation_id: int | None
+    account_id: int | None
+    repository_id: int | None
+
+
+class RulesetRead(Fact, frozen=True):
+    """The ruleset reaches this repository."""
+
+    ruleset: RulesetDetails
+    repository_id: int
+    # False where it was only seen in a listing, which gives just its name, enforcement and time.
+    is_whole: bool
 
 
 class RulesetUnlisted(Fact, frozen=True):
-    """A direct read confirms that the ruleset no longer reaches this repository."""
+    """The ruleset no longer reaches this repository."""
 
     ruleset_id: int
     repository_id: int
@@ -35,10 +46,23 @@ class ProtectionRulesChanged(Fact, frozen=True):
     repository_id: int | None
 
 
+class ProtectionDoubted(Fact, frozen=True):
+    """A read found signs that the stored verdict no longer holds, but could not reach a new one."""
+
+    repository_id: int
+
+
 class Verdict(Struct, frozen=True):
     pull_request: Requirement
     reason: RequirementReason
     required_approvals: int | None = None
+
+
+class Environments(Struct, frozen=True):
+    open: list[str] | None
+    check: EnvironmentsCheck
+    # Whether `open` may be out of date, because a read that was needed has not succeeded.
+    is_unread: bool = False
 
 
 class DefaultBranchRead(Fact, frozen=True):
@@ -47,18 +71,16 @@ class DefaultBranchRead(Fact, frozen=True):
 
 
 class ProtectionRead(Fact, frozen=True):
+    """It follows the same read's facts about rulesets."""
+
     repository_id: int
     branch: str | None
     verdict: Verdict
-    required_by: dict[int, float]
-
-
-class BypassRead(Fact, frozen=True):
-    repository_id: int
-    required_by: dict[int, float]
-    app_can_bypass: bool | None
-
-
-class EnvironmentsRead(Fact, frozen=True):
-    repository_id: int
-    open_environments: list[str] | None
+    # From each ruleset that requires a pull request to the approvals that it asks for.
+    required_by: dict[int, int]
+    # The rulesets whose present settings are known, so that their stored bypass may be relied on.
+    up_to_date: frozenset[int]
+    # None where classic protection has no say in that.
+    classic_exempts_app: bool | None
+    confirmed_at: float
+    environments: Environments

@@ -1,23 +1,34 @@
 """Protection and rulesets as gateways see them."""
 
 from datetime import datetime
+from typing import Any
 
-from store.tables.protection import Protection, Ruleset
+from store.tables.feed import Actor
+from store.tables.protection import Protection, RequiringRuleset, Rule, Ruleset, RulesetState
 from store.views import View, moment
-from store.vocabulary import (
-    Requirement,
-    RequirementReason,
-)
+from store.vocabulary import Requirement, RequirementReason
 
 
 class ProtectionView(View):
     pull_request: Requirement
     reason: RequirementReason
     required_approvals: int | None
+    rulesets: list[RequiringRuleset]
     app_can_bypass: bool | None
     open_environments: list[str] | None
     checked_at: datetime | None
     last_error: str | None
+
+
+class ChangedRuleset(View):
+    id: int
+    name: str
+    actor: Actor | None
+
+
+class ProtectionChange(ProtectionView):
+    # The ruleset whose change led to this one, if any did.
+    ruleset: ChangedRuleset | None
 
 
 def protection_view(protection: Protection) -> ProtectionView:
@@ -25,6 +36,7 @@ def protection_view(protection: Protection) -> ProtectionView:
         pull_request=protection.pull_request,
         reason=protection.reason,
         required_approvals=protection.required_approvals,
+        rulesets=protection.rulesets,
         app_can_bypass=protection.app_can_bypass,
         open_environments=protection.open_environments,
         checked_at=moment(protection.checked_at),
@@ -34,10 +46,34 @@ def protection_view(protection: Protection) -> ProtectionView:
 
 class RulesetView(View):
     id: int
+    account_id: int
+    repository_id: int | None
+    state: RulesetState
     name: str
     enforcement: str
-    repository_id: int | None
+    target: str | None
+    conditions: dict[str, Any] | None
+    rules: list[Rule] | None
+    bypass_actors: list[dict[str, Any]] | None
+    app_can_bypass: bool | None
+    updated_at: datetime | None
+    changed_by: Actor | None
 
 
 def ruleset_view(ruleset: Ruleset) -> RulesetView:
-    return RulesetView(ruleset.id, ruleset.name, ruleset.enforcement, ruleset.repository_id)
+    settings = ruleset.settings
+    return RulesetView(
+        id=ruleset.id,
+        account_id=ruleset.account_id,
+        repository_id=ruleset.repository_id,
+        state=ruleset.state,
+        name=settings.name,
+        enforcement=settings.enforcement,
+        target=settings.target,
+        conditions=settings.conditions,
+        rules=settings.rules,
+        bypass_actors=settings.bypass_actors,
+        app_can_bypass=ruleset.app_can_bypass if ruleset.checked_at else None,
+        updated_at=moment(ruleset.updated_at or None),
+        changed_by=ruleset.changed_by,
+    )

@@ -7,6 +7,7 @@ from fixtures.github import BUILD_PERMISSIONS, faults
 ADMINISTRATION = BUILD_PERMISSIONS | {"administration": "read"}
 RULES = "/repos/{owner}/{repo}/rules/branches/{branch}"
 ENVIRONMENTS = "/repos/{owner}/{repo}/environments"
+BRANCH = "/repos/{owner}/{repo}/branches/{branch}"
 RULESET = "/repos/{owner}/{repo}/rulesets/{ruleset_id}"
 
 
@@ -16,6 +17,10 @@ def calls(github, route):
 
 async def protection(hookstate, repo):
     return (await hookstate.access(repo))["protection"]
+
+
+async def codes(hookstate, repo):
+    return [finding["code"] for finding in (await hookstate.access(repo))["findings"]]
 
 
 async def verdict(hookstate, repo):
@@ -86,30 +91,30 @@ async def test_until_a_read_succeeds_it_is_not_checked(start, github, repo):
     assert "422" in report["protection"]["lastError"]
 
 
-async def test_absence_is_confirmed_through_rest_only_when_it_first_appears(start, github, repo):
+async def test_absence_is_confirmed_through_rest_with_one_call(start, github, repo):
     ruleset = repo.add_ruleset()
     hookstate = await start()
-    assert calls(github, RULES) == []
+    assert calls(github, BRANCH) == []
 
     ruleset.delete()
     await hookstate.reconcile("protection")
-    await hookstate.reconcile("protection")
 
     assert await verdict(hookstate, repo) == ("not_required", "no_rule", None)
-    assert len(calls(github, RULES)) == 1
+    assert (len(calls(github, BRANCH)), calls(github, RULES)) == (1, [])
 
 
 async def test_absence_that_cannot_be_confirmed_is_not_claimed(start, github, repo):
     ruleset = repo.add_ruleset()
     hookstate = await start()
     ruleset.delete()
-    github.fail(faults.status(403, "Resource not accessible by integration"), RULES, times=99)
+    github.fail(faults.status(403, "Resource not accessible by integration"), BRANCH, times=99)
 
     assert (await hookstate.reconcile("protection"))["status"] == "failed"
 
     found = await protection(hookstate, repo)
     assert found["pullRequest"] == "required"
     assert "not accessible" in found["lastError"]
+    assert await codes(hookstate, repo) == ["protection_outdated", "read_failed"]
 
 
 async def test_going_public_lifts_the_limit_of_the_plan(start, github, repo):
@@ -160,7 +165,11 @@ async def test_a_ruleset_change_seen_both_ways_is_recorded_once(start, github, o
     assert await hear_both_ways() == ("not_required", "no_rule", None)
 
     changes = ["ruleset.created", "ruleset.edited", "ruleset.deleted"]
-    assert await ruleset_events(hookstate) == [(change, first) for change in changes]
+    expected = [(change, first) for change in changes]
+    if (owner, first) == ("organization", "reconcile"):
+        # A sweep sees only that it reaches no repository. The delivery tells why.
+        expected[2:] = [("ruleset.withdrawn", "reconcile"), ("ruleset.deleted", "webhook")]
+    assert await ruleset_events(hookstate) == expected
 
 
 async def test_webhooks_alone_bring_a_new_verdict(start, github):
@@ -185,16 +194,18 @@ async def test_whether_the_app_can_bypass(start, github, repo):
     report = await hookstate.access(repo)
     assert (report["status"], report["protection"]["appCanBypass"]) == ("warn", True)
 
-    for bypass, expected in [("never", False), (None, None)]:
+    for bypass, status, expected in [("never", "pass", False), (None, "warn", None)]:
         ruleset.edit(bypass=bypass)
         await hookstate.reconcile("protection")
         report = await hookstate.access(repo)
-        assert report["status"] == "pass"
+        assert report["status"] == status
         assert report["protection"]["appCanBypass"] is expected
 
 
 async def test_costly_details_are_reread_only_when_asked_for_by_name(start, github, repo):
+    github.advance(-3600)
     repo.add_ruleset()
+    repo.protect()
     repo.add_environment("preview")
     repo.add_environment("eu/any #1", ["main", "*"])
     repo.add_environment("release", ["release/*"])

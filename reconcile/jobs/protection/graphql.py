@@ -1,18 +1,29 @@
 """One query for many default branches, and what can be told from its answer."""
 
+from collections.abc import AsyncIterator, Sequence
+from typing import NamedTuple
+
 from msgspec import Struct, field
 
 from ingest.events.protection import Ruleset
-from reconcile.github.failures import GraphQLError, is_about_plan
-from reconcile.github.nodes import Connection, N, Node
-from reconcile.jobs.protection.verdicts import Classic, Evidence
+from reconcile.github.client import Client
+from reconcile.github.failures import GraphQLError, Transient, UnknownField, is_about_plan
+from reconcile.github.nodes import Connection, N, Node, read_nodes
+from reconcile.jobs.protection.verdicts import OFF, Classic, Evidence
+from store.facts.protection import RulesetDetails
 from store.scalars import Id, Text, Time
+from store.tables.installations import Installation, Repository
 
+# GitHub charges two points for this many.
+REPOSITORIES_IN_A_QUERY = 50
+
+# `environments` cannot be null, so a refusal of it would blank its parent. The second
+# `defaultBranchRef` is there to be that parent, in place of the whole repository.
 QUERY = """
-query Protection($ids: [ID!]!, $administration: Boolean!) {
+query Protection($ids: [ID!]!, $administration: Boolean!, $actions: Boolean!) {
   nodes(ids: $ids) {
     ... on Repository {
-      isEmpty isPrivate
+      nameWithOwner isArchived isEmpty isPrivate
       defaultBranchRef {
         name
         rules(first: 100) {
@@ -26,111 +37,215 @@ query Protection($ids: [ID!]!, $administration: Boolean!) {
         refUpdateRule { requiredApprovingReviewCount }
         branchProtectionRule @include(if: $administration) {
           requiresApprovingReviews requiredApprovingReviewCount
+          bypassPullRequestAllowances(first: 100) {
+            pageInfo { hasNextPage }
+            nodes { actor { ... on App { databaseId } } }
+          }
         }
       }
       rulesets(first: 100, includeParents: true) {
         pageInfo { hasNextPage }
         nodes { databaseId name enforcement updatedAt source { __typename } }
       }
+      deployments: defaultBranchRef @include(if: $actions) {
+        repository { environments(first: 1) { totalCount } }
+      }
+    }
+  }
+}"""
+# For an Enterprise Server that lacks a field of the above. REST tells the rest.
+BASIC_QUERY = """
+query ProtectionBasics($ids: [ID!]!) {
+  nodes(ids: $ids) {
+    ... on Repository {
+      nameWithOwner isArchived isEmpty isPrivate
+      defaultBranchRef { name refUpdateRule { requiredApprovingReviewCount } }
     }
   }
 }"""
 
 
+class _Identified(Node):
+    database_id: Id | None = None
+
+
 class _Reviews(Node):
     required_approving_review_count: int | None = None
-    requires_approving_reviews: bool = False
 
 
-class _RulesetId(Node):
-    database_id: Id
+class _Allowance(Node):
+    actor: _Identified | None
+
+
+class _ClassicRule(_Reviews, kw_only=True):
+    requires_approving_reviews: bool
+    bypass_pull_request_allowances: Connection[_Allowance]
 
 
 class _Rule(Node):
     type: str
     parameters: _Reviews | None
-    repository_ruleset: _RulesetId | None
+    repository_ruleset: _Identified | None
 
 
 class _Branch(Node):
     name: Text
-    rules: Connection[_Rule] | None
     ref_update_rule: _Reviews | None
-    branch_protection_rule: _Reviews | None = None
-
-    def classic(self) -> Classic:
-        if full := self.branch_protection_rule:
-            approvals = full.required_approving_review_count or 0
-            return approvals if full.requires_approving_reviews else "no_pull_request"
-        if self.ref_update_rule is None:
-            return "off"
-        # This view shows 0 for "no pull request", "no approvals" and "you are exempt" alike.
-        return self.ref_update_rule.required_approving_review_count or "unreadable"
+    rules: Connection[_Rule] | None = None
+    branch_protection_rule: _ClassicRule | None = None
 
 
 class _Source(Struct):
     kind: str = field(name="__typename")
 
 
-class _Ruleset(_RulesetId):
+class _Ruleset(_Identified, kw_only=True):
     name: Text
     enforcement: Text
     updated_at: Time
     source: _Source
 
 
+class _Count(Node):
+    total_count: int
+
+
+class _Environments(Node):
+    environments: _Count
+
+
+class _Deployments(Node):
+    repository: _Environments
+
+
 class RepositoryNode(Node):
+    name_with_owner: Text
+    is_archived: bool
     is_empty: bool
     is_private: bool
     default_branch_ref: _Branch | None
-    rulesets: Connection[_Ruleset] | None
+    rulesets: Connection[_Ruleset] | None = None
+    deployments: _Deployments | None = None
 
 
-def classic_approvals(node: RepositoryNode) -> int | None:
-    """What classic protection asks for, where GraphQL shows that it requires a pull request."""
-    classic = node.default_branch_ref.classic() if node.default_branch_ref else None
-    return classic if isinstance(classic, int) else None
+class Shown(NamedTuple):
+    """What GraphQL shows of one repository. None is a part that it left out."""
+
+    name: str
+    is_archived: bool
+    is_empty: bool
+    is_private: bool
+    plan_lacks_rules: bool
+    branch: str | None
+    rules: dict[int, int] | None
+    classic: Classic | None
+    rulesets: list[RulesetDetails] | None
+    environment_count: int | None
+
+    @property
+    def evidence(self) -> Evidence | None:
+        if self.is_empty or self.plan_lacks_rules:
+            return Evidence(is_empty=self.is_empty, plan_lacks_rules=self.plan_lacks_rules)
+        if self.rules is None or self.classic is None:
+            return None
+        return Evidence(self.rules, self.classic)
 
 
-def evidence(node: RepositoryNode, errors: list[GraphQLError]) -> Evidence | None:
-    """None where GraphQL left something out."""
-    if node.is_empty:
-        return Evidence(is_empty=True)
-    branch = node.default_branch_ref
-    if any(is_about_plan(error.message) for error in errors):
-        return Evidence(plan_lacks_rules=True)
-    if branch is None or _spoil(errors, "defaultBranchRef"):
-        return None
+def variables(installation: Installation) -> dict[str, bool]:
+    return {
+        name: name in (installation.permissions or {}) for name in ("administration", "actions")
+    }
+
+
+async def read(
+    client: Client, installation: Installation, repositories: Sequence[Repository]
+) -> AsyncIterator[tuple[Repository, Shown | Transient]]:
+    left = {each.id: each for each in repositories}
+    for query, given in (QUERY, variables(installation)), (BASIC_QUERY, {}):
+        batch = [*left.values()]
+        try:
+            async for repository, node, errors in read_nodes(
+                client, query, RepositoryNode, batch, REPOSITORIES_IN_A_QUERY, **given
+            ):
+                del left[repository.id]
+                yield (
+                    repository,
+                    node if isinstance(node, Transient) else _shown(node, errors, installation),
+                )
+        except UnknownField:
+            if query is BASIC_QUERY:
+                raise
+
+
+def _shown(node: RepositoryNode, errors: list[GraphQLError], installation: Installation) -> Shown:
+    def is_spoilt(field_name: str) -> bool:
+        return any(not error.path or field_name in error.path for error in errors)
+
+    branch, deployments = node.default_branch_ref, node.deployments
+    plan_lacks_rules = any(is_about_plan(error.message) for error in errors)
+    rulesets = None if is_spoilt("rulesets") else _rulesets(node)
+
+    return Shown(
+        name=node.name_with_owner,
+        is_archived=node.is_archived,
+        is_empty=node.is_empty,
+        is_private=node.is_private,
+        plan_lacks_rules=plan_lacks_rules,
+        branch=branch.name if branch else None,
+        rules=_rules(branch) if branch and not is_spoilt("rules") else None,
+        classic=_classic(branch, installation)
+        if branch and not is_spoilt("refUpdateRule")
+        else None,
+        rulesets=[] if plan_lacks_rules else rulesets,
+        environment_count=deployments.repository.environments.total_count if deployments else None,
+    )
+
+
+def _rules(branch: _Branch) -> dict[int, int] | None:
     rules = _complete(branch.rules)
     if rules is None:
         return None
     approvals: dict[int, int] = {}
     for rule in rules:
         if rule.type == "PULL_REQUEST":
-            if rule.repository_ruleset is None or rule.parameters is None:
+            ruleset_id = rule.repository_ruleset.database_id if rule.repository_ruleset else None
+            if ruleset_id is None or rule.parameters is None:
                 return None
-            count = rule.parameters.required_approving_review_count or 0
-            approvals[rule.repository_ruleset.database_id] = count
-    return Evidence(approvals, branch.classic())
+            approvals[ruleset_id] = rule.parameters.required_approving_review_count or 0
+    return approvals
 
 
-def rulesets(node: RepositoryNode, errors: list[GraphQLError]) -> list[Ruleset] | None:
-    if any(is_about_plan(error.message) for error in errors):
-        return []
-    listed = None if _spoil(errors, "rulesets") else _complete(node.rulesets)
+def _classic(branch: _Branch, installation: Installation) -> Classic | None:
+    full, enforced_on_app = branch.branch_protection_rule, branch.ref_update_rule
+    if full and not full.requires_approving_reviews:
+        return Classic("no_pull_request")
+    if full and (allowances := _complete(full.bypass_pull_request_allowances)) is not None:
+        is_listed = any(a.actor and a.actor.database_id == installation.app_id for a in allowances)
+        # An actor that GitHub hides could be this App.
+        if installation.app_id and (is_listed or all(each.actor for each in allowances)):
+            return Classic(full.required_approving_review_count or 0, exempts_app=is_listed)
+    if enforced_on_app is None:
+        return None if full else OFF
+    if approvals := enforced_on_app.required_approving_review_count:
+        return Classic(approvals, exempts_app=False)
+    # This view shows 0 for "no pull request", "no approvals" and "you are exempt" alike.
+    return None if variables(installation)["administration"] else Classic("unreadable")
+
+
+def _rulesets(node: RepositoryNode) -> list[RulesetDetails] | None:
+    listed = _complete(node.rulesets)
     if listed is None:
         return None
-    return [
+    found = [
         Ruleset(each.database_id, each.name, each.enforcement, each.source.kind, each.updated_at)
         for each in listed
+        if each.database_id
     ]
-
-
-def _spoil(errors: list[GraphQLError], field_name: str) -> bool:
-    return any(not error.path or field_name in error.path for error in errors)
+    return [each.details() for each in found] if len(found) == len(listed) else None
 
 
 def _complete(connection: Connection[N] | None) -> list[N] | None:
-    if connection is None or connection.page_info.has_next_page or None in connection.nodes:
+    if connection is None or connection.nodes is None or connection.page_info.has_next_page:
         return None
-    return [node for node in connection.nodes if node is not None]
+    nodes = [node for node in connection.nodes if node is not None]
+    return nodes if len(nodes) == len(connection.nodes) else None

@@ -1,17 +1,30 @@
-"""The documented REST calls: they confirm absence, and stand in where GraphQL refuses a field."""
+"""The documented REST calls. They confirm absence, and tell what GraphQL does not."""
+
+from contextlib import aclosing
 
 from msgspec import Struct
 
 from ingest import shapes
 from ingest.events.protection import Ruleset
-from reconcile.context import JobContext, path_of, unless_refused
-from reconcile.jobs.protection.verdicts import Classic, Evidence
-from store.scalars import Id
-from store.tables.installations import Repository
+from reconcile.context import path_of, unless_refused
+from reconcile.github.client import Client
+from reconcile.jobs.protection.verdicts import OFF, Classic, Evidence, admits_any_branch
+from store.facts.protection import RulesetDetails
+from store.scalars import Id, Text
+from store.tables.installations import Installation
+
+REPOSITORY = "/repos/{owner}/{repo}"
+BRANCH = REPOSITORY + "/branches/{branch}"
+ENVIRONMENTS = REPOSITORY + "/environments"
+
+
+class _Allowances(Struct):
+    apps: list[shapes.Ref | None] = []
 
 
 class _Reviews(Struct):
     required_approving_review_count: int = 0
+    bypass_pull_request_allowances: _Allowances | None = None
 
 
 class _Rule(Struct):
@@ -24,63 +37,129 @@ class _Switch(Struct):
     enabled: bool = False
 
 
-class _Branch(Struct):
-    # Not `protected`, which any ruleset sets, even one about names.
-    protection: _Switch
+class Branch(Struct):
+    # Any ruleset sets this too, even one about names.
+    protected: bool
+    protection: _Switch | None = None
+
+    @property
+    def has_classic(self) -> bool:
+        return self.protection is not None and self.protection.enabled
 
 
 class _ClassicProtection(Struct):
     required_pull_request_reviews: _Reviews | None = None
 
 
-class RulesetAccess(Struct):
-    current_user_can_bypass: str | None = None
+class _BranchPolicy(Struct):
+    custom_branch_policies: bool
 
 
-async def evidence(
-    context: JobContext, repository: Repository, branch: str | None, classic_approvals: int | None
-) -> Evidence:
-    """`classic_approvals` come from GraphQL, which shows them without Administration."""
-    path = path_of(repository.name)
-    if branch is None:
-        current = await context.client.get("/repos/{owner}/{repo}", shapes.Repository, **path)
-        branch = current.default_branch
-    path["branch"] = branch or ""
-    rules = await unless_refused(
-        context.client.all("/repos/{owner}/{repo}/rules/branches/{branch}", _Rule, **path), "plan"
-    )
-    if rules is None:
-        return Evidence(plan_lacks_rules=True)
-    approvals = {
-        rule.ruleset_id: (rule.parameters or _Reviews()).required_approving_review_count
-        for rule in rules
-        if rule.type == "pull_request"
-    }
-    if classic_approvals is not None:
-        return Evidence(approvals, classic_approvals)
-    return Evidence(approvals, "off" if approvals else await _classic(context, path))
+class Environment(Struct):
+    name: Text
+    deployment_branch_policy: _BranchPolicy | None = None
 
 
-async def rulesets(context: JobContext, repository: Repository) -> list[Ruleset]:
-    call = context.client.all("/repos/{owner}/{repo}/rulesets", Ruleset, **path_of(repository.name))
-    return await unless_refused(call, "plan") or []
+class _Pattern(Struct):
+    name: str = ""
+    type: str = "branch"
 
 
-async def ruleset(context: JobContext, repository: Repository, id: int) -> RulesetAccess | None:
-    path = "/repos/{owner}/{repo}/rulesets/{id}"
-    call = context.client.get(path, RulesetAccess, id=id, **path_of(repository.name))
-    return await unless_refused(call, "not_found", "plan")
+class Rest:
+    """One repository."""
 
+    def __init__(self, client: Client, installation: Installation, name: str) -> None:
+        self._client, self._installation, self._path = client, installation, path_of(name)
 
-async def _classic(context: JobContext, path: dict[str, str]) -> Classic:
-    url = "/repos/{owner}/{repo}/branches/{branch}"
-    if not (await context.client.get(url, _Branch, **path)).protection.enabled:
-        return "off"
-    if not context.is_granted("administration"):
-        return "unreadable"
-    call = context.client.get(f"{url}/protection", _ClassicProtection, **path)
-    details = await unless_refused(call, "forbidden")
-    if details is None:
-        return "unreadable"
-    reviews = details.required_pull_request_reviews
-    return reviews.required_approving_review_count if reviews else "no_pull_request"
+    async def default_branch(self) -> str:
+        repository = await self._client.get(REPOSITORY, shapes.Repository, **self._path)
+        return repository.default_branch or ""
+
+    async def branch(self, name: str) -> Branch:
+        return await self._client.get(BRANCH, Branch, branch=name, **self._path)
+
+    async def rules(self, branch: str) -> dict[int, int] | None:
+        """The approvals that each ruleset asks for. None if the owner's plan has no rules."""
+        url = REPOSITORY + "/rules/branches/{branch}"
+        found = await unless_refused(
+            self._client.all(url, _Rule, branch=branch, **self._path), "plan"
+        )
+        if found is None:
+            return None
+        return {
+            rule.ruleset_id: (rule.parameters or _Reviews()).required_approving_review_count
+            for rule in found
+            if rule.type == "pull_request"
+        }
+
+    async def evidence(
+        self, branch: str, shown: Classic | None, read: Branch | None = None
+    ) -> Evidence:
+        """`shown` is from GraphQL, which tells more of classic protection without Administration.
+        `read` is the branch, where the caller already has it."""
+        rules = await self.rules(branch)
+        if rules is None:
+            return Evidence(plan_lacks_rules=True)
+        if shown is not None and (rules or shown != OFF):
+            return Evidence(rules, shown)
+        if not (read or await self.branch(branch)).has_classic:
+            return Evidence(rules)
+        # Where GraphQL shows the App no rule though there is one, the rule does not bind the App.
+        hidden = Classic("unreadable", exempts_app=True if shown == OFF else None)
+        return Evidence(rules, await self._classic(branch) or hidden)
+
+    async def rulesets(self) -> list[RulesetDetails]:
+        call = self._client.all(REPOSITORY + "/rulesets", Ruleset, **self._path)
+        return [each.details() for each in await unless_refused(call, "plan") or ()]
+
+    async def ruleset(self, id: int) -> RulesetDetails | None:
+        call = self._client.get(REPOSITORY + "/rulesets/{id}", Ruleset, id=id, **self._path)
+        found = await unless_refused(call, "not_found", "plan")
+        return found.details() if found else None
+
+    async def environments(self) -> list[Environment]:
+        return await self._client.all(ENVIRONMENTS, Environment, "environments", **self._path)
+
+    async def open_environments(self, *, has_classic: bool) -> list[str]:
+        """Those that any branch may deploy to. `has_classic` is about the default branch."""
+        names, for_protected_branches = [], []
+        for each in await self.environments():
+            policy = each.deployment_branch_policy
+            if policy and not policy.custom_branch_policies:
+                for_protected_branches.append(each.name)
+            elif policy is None or admits_any_branch(await self._branch_patterns(each.name)):
+                names.append(each.name)
+        # "Protected branches only" admits every branch while none has classic protection.
+        if for_protected_branches and not (has_classic or await self._has_any_classic()):
+            names += for_protected_branches
+        return sorted(names)
+
+    async def _classic(self, branch: str) -> Classic | None:
+        if "administration" not in (self._installation.permissions or {}):
+            return None
+        url = BRANCH + "/protection"
+        call = self._client.get(url, _ClassicProtection, branch=branch, **self._path)
+        details = await unless_refused(call, "forbidden")
+        if details is None:
+            return None
+        reviews = details.required_pull_request_reviews
+        if reviews is None:
+            return Classic("no_pull_request")
+        apps = (reviews.bypass_pull_request_allowances or _Allowances()).apps
+        is_listed = any(app and app.id == self._installation.app_id for app in apps)
+        return Classic(reviews.required_approving_review_count, exempts_app=is_listed)
+
+    async def _branch_patterns(self, environment: str) -> list[str]:
+        url = ENVIRONMENTS + "/{name}/deployment-branch-policies"
+        found = await self._client.all(
+            url, _Pattern, "branch_policies", name=environment, **self._path
+        )
+        return [each.name for each in found if each.type == "branch"]
+
+    async def _has_any_classic(self) -> bool:
+        url = REPOSITORY + "/branches?protected=true"
+        async with aclosing(self._client.each(url, Branch, **self._path)) as branches:
+            async for branch in branches:
+                if branch.has_classic:
+                    return True
+        return False

@@ -1,80 +1,86 @@
-"""Whether default branches require a pull request, read for many repositories in each query."""
+"""The protection job: one query for many repositories, then REST for what that leaves open."""
 
 from reconcile.context import JobContext
-from reconcile.github.failures import GraphQLError, Transient
-from reconcile.github.nodes import read_nodes
-from reconcile.jobs.protection import graphql, rest
-from reconcile.jobs.protection.graphql import RepositoryNode
-from reconcile.jobs.protection.verdicts import Evidence, protection
+from reconcile.github.failures import GitHubError, Transient
+from reconcile.jobs.protection import graphql, verdicts
+from reconcile.jobs.protection.batch import RECHECKED_DAILY_FROM, Batch
+from reconcile.jobs.protection.branches import BranchReader, shows_no_requirement
+from reconcile.jobs.protection.environments import read_environments
+from reconcile.jobs.protection.graphql import Shown
+from reconcile.jobs.protection.rulesets import RulesetReader
 from store.facts import Fact
-from store.facts.protection import DefaultBranchRead, ProtectionRead, RulesetUnlisted
-from store.queries import repositories
-from store.tables.installations import Repository
-from store.tables.protection import Protection
-from store.vocabulary import DAY, Priority
-
-# Two connections for each: 100 in all, which GitHub charges as one point.
-REPOSITORIES_IN_A_QUERY = 50
+from store.facts.protection import DefaultBranchRead, ProtectionDoubted, ProtectionRead
+from store.facts.repositories import RepositoryRead
+from store.queries import protection
+from store.tables.installations import Installation, Repository
 
 
 async def sweep(context: JobContext) -> None:
-    ids = list(context.lease.subjects)
-    stored = await context.store.scan(repositories.protections, ids)
-    known_rulesets = await context.store.scan(repositories.ruleset_ids, ids)
-    answers: dict[int, tuple[RepositoryNode, list[GraphQLError]]] = {}
-    async for repository, node, errors in read_nodes(
-        context.client,
-        graphql.QUERY,
-        RepositoryNode,
-        context.lease.repositories,
-        REPOSITORIES_IN_A_QUERY,
-        administration=context.is_granted("administration"),
-    ):
-        if isinstance(node, Transient):
-            await context.unreadable(repository.id, node)
-        else:
-            answers[repository.id] = node, errors
+    installation, store = context.installation, context.store
+    assert installation is not None
+    shown = await _query(context, installation)
+    known = await store.scan(protection.known, list(shown))
+    held = await store.scan(protection.count_repositories, installation.id, RECHECKED_DAILY_FROM)
+    batch = Batch(context, installation, held)
+    branches, rulesets = BranchReader(batch, [*shown.values()]), RulesetReader(batch)
+    await rulesets.load(
+        {listed.id for each in shown.values() for listed in each.rulesets or ()}.union(
+            *known.ruleset_ids.values()
+        )
+    )
 
     async def conclude(repository: Repository) -> list[Fact]:
-        node, errors = answers[repository.id]
-        branch = node.default_branch_ref.name if node.default_branch_ref else None
-        evidence = graphql.evidence(node, errors)
-        if evidence and protection(evidence).pull_request == "not_required":
-            is_routine = context.lease.priority >= Priority.SWEEP
-            evidence = (
-                _confirmed_absence(stored.get(repository.id), node, context.clock())
-                if is_routine
-                else None
-            )
-        if evidence is None:
-            approvals = graphql.classic_approvals(node)
-            evidence = await rest.evidence(context, repository, branch, approvals)
-        rulesets = graphql.rulesets(node, errors)
-        if rulesets is None:
-            rulesets = await rest.rulesets(context, repository)
-        seen = {each.id: each.fact(repository.installation_id, repository.id) for each in rulesets}
-        gone = [
-            RulesetUnlisted(absent, repository.id)
-            for absent in known_rulesets[repository.id] - seen.keys()
-            if not await rest.ruleset(context, repository, absent)
-        ]
-        required_by = {
-            each: (seen[each].updated_at or 0) if each in seen else 0 for each in evidence.rules
-        }
-        verdict = ProtectionRead(repository.id, branch, protection(evidence), required_by)
-        return [*seen.values(), *gone, DefaultBranchRead(repository.id, branch), verdict]
+        """What was found is stored even if a later part fails."""
+        id, seen, stored = repository.id, shown[repository.id], known.protections[repository.id]
+        await context.add_facts(id, DefaultBranchRead(id, seen.branch))
+        try:
+            evidence, confirmed_at = await branches.read(seen, stored)
+        except GitHubError:
+            if shows_no_requirement(seen) and stored.pull_request != "not_required":
+                await context.add_facts(id, ProtectionDoubted(id))
+            raise
+        found = await rulesets.read(id, seen, evidence.rules, known.ruleset_ids[id])
+        has_classic = evidence.classic != verdicts.OFF
+        environments, failure = await read_environments(
+            batch, seen, stored, has_classic=has_classic
+        )
+        read = ProtectionRead(
+            repository_id=id,
+            branch=seen.branch,
+            verdict=verdicts.protection(evidence),
+            required_by=dict(evidence.rules),
+            up_to_date=frozenset(found.up_to_date),
+            classic_exempts_app=evidence.classic.exempts_app,
+            confirmed_at=confirmed_at,
+            environments=environments,
+        )
+        await context.add_facts(id, *found.facts, read)
+        if failure := found.failure or failure:
+            raise failure
+        return []
 
-    await context.for_each([r for r in context.lease.repositories if r.id in answers], conclude)
+    await context.for_each([r for r in context.lease.repositories if r.id in shown], conclude)
 
 
-def _confirmed_absence(
-    stored: Protection | None, node: RepositoryNode, now: float
-) -> Evidence | None:
-    """GraphQL does not document what it hides, so a claim of absence stands on a REST read."""
-    if stored is None or stored.pull_request != "not_required":
-        return None
-    if stored.reason == "no_rule":
-        return Evidence()
-    # Only REST tells that the plan lacks rules, so an upgrade is looked for once a day.
-    is_from_today = (stored.checked_at or 0) // DAY == now // DAY
-    return Evidence(plan_lacks_rules=True) if is_from_today and node.is_private else None
+async def _query(context: JobContext, installation: Installation) -> dict[int, Shown]:
+    """What GraphQL shows of the repositories that are still ours to read."""
+    found = {}
+    answers = graphql.read(context.client, installation, context.lease.repositories)
+    async for repository, shown in answers:
+        id = repository.id
+        if isinstance(shown, Transient):
+            await context.unreadable(id, shown)
+            continue
+        if shown.name != repository.name or shown.is_archived:
+            await context.add_facts(id, RepositoryRead(id, shown.name, shown.is_archived))
+        if _owner(shown.name) != _owner(repository.name):
+            # A public repository stays readable after a transfer, under its new owner's rules.
+            await context.add_facts(id, ProtectionDoubted(id))
+            context.set_outcome(id, Transient("GitHub shows it under another owner's name"))
+        elif not shown.is_archived:
+            found[id] = shown
+    return found
+
+
+def _owner(name: str) -> str:
+    return name.partition("/")[0].lower()

@@ -1,0 +1,120 @@
+"""The rulesets of a batch of repositories. Each is read once, however many it reaches."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from msgspec import Struct
+
+from reconcile.context import is_access_lost
+from reconcile.github.failures import GitHubError
+from reconcile.jobs.protection.batch import Batch
+from reconcile.jobs.protection.graphql import Shown
+from reconcile.jobs.protection.rest import Rest
+from store.facts import Fact
+from store.facts.protection import RulesetDetails, RulesetRead, RulesetUnlisted
+from store.queries import rulesets
+from store.tables.protection import Ruleset
+from store.vocabulary import DAY
+
+
+class Found(Struct):
+    facts: list[Fact] = []
+    # The rulesets whose settings are known for the very version that was listed.
+    up_to_date: set[int] = set()
+    failure: GitHubError | None = None
+
+    @contextmanager
+    def noting_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except GitHubError as failure:
+            if is_access_lost(failure):
+                raise
+            self.failure = self.failure or failure
+
+
+def is_unread(stored: Ruleset, listed: RulesetDetails) -> bool:
+    """Whether the listing may be of a version that has not been read."""
+    return (
+        stored.state != "present"
+        or not stored.checked_at
+        or (listed.updated_at or 0) > stored.updated_at
+        or not stored.settings.agrees(listed.settings)
+        # GitHub's times are whole seconds, so an edit just after such a read would not show.
+        or stored.checked_at // 1 == stored.updated_at
+    )
+
+
+def _is_known(whole: RulesetDetails | None, stored: Ruleset | None, listed: RulesetDetails) -> bool:
+    """Whether the version whose settings we have is the one that the sweep's query saw."""
+    if whole is None:
+        return stored is not None and not is_unread(stored, listed)
+    return None in (whole.updated_at, listed.updated_at) or whole.updated_at == listed.updated_at
+
+
+class RulesetReader:
+    def __init__(self, batch: Batch) -> None:
+        self._batch = batch
+        self._stored: dict[int, Ruleset | None] = {}
+        self._reading: defaultdict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._read: dict[int, RulesetDetails] = {}
+        self._missing: set[int] = set()
+
+    async def load(self, ids: set[int]) -> None:
+        if wanted := list(ids - self._stored.keys()):
+            account_id = self._batch.installation.account_id
+            found = await self._batch.context.store.scan(rulesets.of_account, account_id, wanted)
+            self._stored |= {id: found.get(id) for id in wanted}
+
+    async def read(
+        self, repository_id: int, shown: Shown, requiring: Collection[int], known: set[int]
+    ) -> Found:
+        """`known` are the rulesets that reached the repository when it was last read."""
+        found, listing = Found(), shown.rulesets
+        with found.noting_failure():
+            if listing is None:
+                listing = await self._batch.rest(shown.name).rulesets()
+                await self.load({each.id for each in listing})
+            for id in known - {each.id for each in listing}:
+                if await self._is_gone(shown.name, id):
+                    found.facts.append(RulesetUnlisted(id, repository_id))
+        for listed in listing or ():
+            whole, stored = None, self._stored[listed.id]
+            with found.noting_failure():
+                whole = await self._whole(shown.name, listed, is_requiring=listed.id in requiring)
+            found.facts.append(RulesetRead(whole or listed, repository_id, whole is not None))
+            if _is_known(whole, stored, listed):
+                found.up_to_date.add(listed.id)
+        return found
+
+    async def _whole(
+        self, name: str, listed: RulesetDetails, *, is_requiring: bool
+    ) -> RulesetDetails | None:
+        """None where it need not be read, or GitHub does not show it."""
+        batch, stored = self._batch, self._stored[listed.id]
+        async with self._reading[listed.id]:
+            if whole := self._read.get(listed.id):
+                return whole
+            if stored is None or is_unread(stored, listed) or (is_requiring and batch.is_requested):
+                whole = await batch.rest(name).ruleset(listed.id)
+            elif is_requiring:
+                # GitHub does not promise that a change of the bypass list moves the ruleset's time.
+                seconds = batch.recheck_seconds if stored.app_can_bypass is None else DAY
+                read = partial(Rest.ruleset, id=listed.id)
+                whole = await batch.recheck(name, stored.checked_at, seconds, read)
+            if whole:
+                self._read[listed.id] = whole
+            return whole
+
+    async def _is_gone(self, name: str, id: int) -> bool:
+        """Absence from a listing proves nothing, until a direct read bears out one of the batch."""
+        stored = self._stored[id]
+        if stored is None or stored.state != "present":
+            return True
+        async with self._reading[id]:
+            if id not in self._missing and not await self._batch.rest(name).ruleset(id):
+                self._missing.add(id)
+        return id in self._missing
