@@ -15,7 +15,6 @@ from store.facts.protection import (
     ProtectionRead,
     ProtectionRulesChanged,
 )
-from store.vocabulary import Priority
 from store.queue.fan_out import Page, enqueue_all, fan_out, step
 from store.queue.work import enqueue, enqueue_each
 from store.tables.feed import Actor
@@ -23,6 +22,7 @@ from store.tables.installations import Repository
 from store.tables.protection import Protection, RequiringRuleset, Ruleset, RulesetUse
 from store.views.installations import repository_view
 from store.views.protection import ChangedRuleset, ProtectionChange, protection_view
+from store.vocabulary import Priority
 
 
 def _rows_needed(fact: ProtectionRead) -> Rows:
