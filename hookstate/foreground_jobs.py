@@ -35,7 +35,7 @@ async def reconcile(
     repository: str | None,
 ) -> list[Run]:
     wanted = jobs, installation_id, repository
-    async with github_for(settings) as github:
+    async with github_for(settings, store) as github:
         if github is None:
             raise Mistake(RECONCILING_IS_OFF)
         worker = Worker(store, github, settings)
