@@ -86,16 +86,3 @@ class Schedule:
 
     def _clock_offset(self) -> float:
         return self._store.clock() - time.monotonic()
-
-
-@contextmanager
-def scheduled(
-    store: Store, intervals: Mapping[JobName, float], retention_seconds: float
-) -> Iterator[None]:
-    loops = Schedule(store, intervals, retention_seconds).run(), continue_fan_outs(store)
-    tasks = [asyncio.create_task(loop) for loop in loops]
-    try:
-        yield
-    finally:
-        for task in tasks:
-            task.cancel()

@@ -4,7 +4,6 @@ import asyncio
 from collections import Counter
 from contextlib import suppress
 from functools import partial
-from types import SimpleNamespace
 
 import structlog
 
@@ -32,9 +31,7 @@ log = structlog.get_logger()
 
 
 class Worker:
-    def __init__(self, store: Store, github: GitHub, settings: JobSettings | float) -> None:
-        if isinstance(settings, int | float):
-            settings = SimpleNamespace(settle_seconds=settings, watched_files=())
+    def __init__(self, store: Store, github: GitHub, settings: JobSettings) -> None:
         self._store, self._github, self._settings = store, github, settings
         self._lanes = Lanes(store.clock)
         self._crashes: Counter[Lane] = Counter()

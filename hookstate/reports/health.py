@@ -118,13 +118,10 @@ def _why_behind(evidence: Evidence, job: SweepState, interval: float, now: float
 
 def _troubled(name: str, troubles: list[Trouble]) -> Dependency:
     first = min(troubles, key=lambda each: list(CAUSES).index(each.cause))
-    alike = [each for each in troubles if each.cause == first.cause]
-    reads, message = sum(each.reads for each in alike), CAUSES[first.cause]
+    message = CAUSES[first.cause]
     if first.cause == "unreadable":
         message = f"{first.repository or 'an installation'} {message}"
     if first.error:
         message += f" ({first.error})"
-    if reads > 1:
-        message += f"; {reads:,} reads are failing"
     until = first.until if first.cause == "rate_limited" else None
     return Dependency(name, "degraded", message, moment(first.since), moment(until))

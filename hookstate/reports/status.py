@@ -6,7 +6,7 @@ from datetime import datetime
 from hookstate.reports import health
 from store.db.reader import Reader
 from store.queries import operations
-from store.queries.health import FailingRead, Trouble, failing_reads
+from store.queries.health import FailingRead, Trouble, count_failing_reads, failing_reads
 from store.queries.operations import QueueDepth
 from store.tables.queue import SweepState
 from store.tables.quotas import Quota
@@ -70,7 +70,7 @@ def read_status(
             for job in evidence.progress.jobs.values()
         ],
         failing_reads=failing_reads(db, factory, limit=FAILING_READS_SHOWN),
-        failing_read_count=sum(trouble.reads for trouble in evidence.troubles),
+        failing_read_count=count_failing_reads(db, factory),
         queue=operations.queue_depths(db),
         quotas=sorted(quotas, key=lambda quota: quota.share),
         repositories=operations.count_repositories(db),

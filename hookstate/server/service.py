@@ -51,7 +51,9 @@ class Service:
         if self.recorder.is_refusing:
             return STORE_IS_DOWN
         try:
-            evidence = await self.store.read(read_evidence, factory)
+            # Finding one factory's failures may mean passing over those of all others.
+            read = self.store.scan if factory else self.store.read
+            evidence = await read(read_evidence, factory)
             if self.store.last_write_failed:
                 await self.store.try_writing()
         except (Unavailable, StatementFailed):

@@ -29,6 +29,8 @@ OVERLAP_SECONDS = 60
 # An attempt can appear in the log minutes after its date, behind the watermark. Each pass looks
 # further back for those as far as a few pages reach, and now and then all the way.
 LATEST_APPEARANCE_SECONDS, FURTHER_ATTEMPTS, FULL_LOOK_BACK_SECONDS = 600, 200, 300
+# A late attempt may be listed ahead of newer ones, so it takes this many old ones to end a pass.
+OUT_OF_ORDER_ATTEMPTS = 10
 # With no watermark yet, sweeps give the state; the log only adds recent history.
 FIRST_LOOK_ATTEMPTS = 1000
 FETCHED_AT_ONCE = 8
@@ -135,14 +137,15 @@ async def _read_log(
                 missing[guid] = attempt
         unchecked.clear()
 
-    reach = _Reach(watermark, context.clock())
+    reach, beyond_reach = _Reach(watermark, context.clock()), 0
     async with aclosing(context.github.app.each("/app/hook/deliveries", Attempt)) as attempts:
         async for attempt in attempts:
-            oldest, newest = min(oldest or attempt.at, attempt.at), newest or attempt.at
-            if not reach.includes(attempt.at):
+            oldest, newest = min(oldest or attempt.at, attempt.at), max(newest or 0, attempt.at)
+            beyond_reach = 0 if reach.includes(attempt.at) else beyond_reach + 1
+            if beyond_reach == OUT_OF_ORDER_ATTEMPTS:
                 break
             # Its status says nothing: another receiver may be the one that answered.
-            if attempt.event in PAYLOAD_TYPES:
+            if attempt.event in PAYLOAD_TYPES and not beyond_reach:
                 unchecked.pop(attempt.guid.lower(), None)
                 unchecked[attempt.guid.lower()] = attempt
             if len(unchecked) == 100:

@@ -2,7 +2,8 @@
 
 from datetime import datetime
 from functools import cache
-from typing import Literal, NamedTuple
+from itertools import product
+from typing import NamedTuple, get_args
 
 import sqlalchemy as sa
 
@@ -14,7 +15,7 @@ from store.tables.queue import APP, SweepState, Work
 from store.tables.troubles import Failure, FailureCause, Holdup, HoldupCause
 from store.tenants.scope import Scope, scope_of
 from store.views import View, moment
-from store.vocabulary import DEFAULT_FACTORY, JobName, Priority
+from store.vocabulary import DEFAULT_FACTORY, JOB_NAMES, JobName, Priority
 
 # Replicas' clocks may differ by this much. A time further ahead was stored under a wrong clock.
 CLOCK_SKEW_SECONDS = 60
@@ -29,22 +30,29 @@ _is_before_last_sweep = sa.exists().where(
 )
 # A failure that is not retried counts until a whole sweep has passed without repeating it.
 IS_CURRENT: Condition = sa.exists().where(_its_work) | ~_is_before_last_sweep
+_ANY_FAILURE = sa.select(_failures.c.kind).limit(1)
 _SWEEPING = (
     sa.select(_work.c.kind).where(_work.c.priority == Priority.SWEEP, _work.c.failures == 0)
 ).limit(1)
 
 
 class Trouble(NamedTuple):
-    """All failures of one job with one cause, or all holdups with one cause."""
+    """The oldest failure of one job with one cause, or all holdups with one cause."""
 
     job: JobName | None
     cause: FailureCause | HoldupCause
-    reads: int
     since: float
-    until: float | None
-    # One of the errors, and one of the repositories. The public is shown neither.
+    until: float | None = None
+    # The public is shown neither.
     error: str | None = None
     repository: str | None = None
+
+
+class _Statements(NamedTuple):
+    oldest: Statement
+    page: Statement
+    total: Statement
+    holdups: Statement
 
 
 class FailingRead(View):
@@ -60,30 +68,30 @@ class FailingRead(View):
 def troubles(db: Reader, factory: str | None) -> list[Trouble]:
     """Oldest first. With no factory, what the public may know: nothing of single repositories."""
     viewer = factory or DEFAULT_FACTORY
-    scope = scope_of(viewer)
-    found = [
-        Trouble(job, cause, count, min(since, db.now), None, *(details if factory else ()))
-        for job, cause, count, since, *details in db.rows(_failing(scope, "groups"), factory=viewer)
-        if factory or cause != "unreadable"
-    ]
-    for cause, since, until in db.rows(_held_up(scope), factory=viewer, now=db.now):
-        found.append(Trouble(None, cause, 0, since, until))
+    statements = _statements(scope_of(viewer))
+    holdups = db.rows(statements.holdups, factory=viewer, now=db.now)
+    found = [Trouble(None, *row) for row in holdups]
+    causes = [cause for cause in get_args(FailureCause) if factory or cause != "unreadable"]
+    # One probe of an index for each pair, since an outage can fail every repository.
+    for job, cause in product(JOB_NAMES, causes) if db.rows(_ANY_FAILURE) else ():
+        for since, *details in db.rows(statements.oldest, factory=viewer, job=job, cause=cause):
+            found.append(
+                Trouble(job, cause, min(since, db.now), None, *(details if factory else ()))
+            )
     return sorted(found, key=lambda trouble: trouble.since)
 
 
 def failing_reads(db: Reader, factory: str, offset: int = 0, limit: int = 100) -> list[FailingRead]:
     """Oldest first."""
-    statement = _failing(scope_of(factory), "page")
+    rows = db.rows(_statements(scope_of(factory)).page, factory=factory, offset=offset, limit=limit)
     return [
         FailingRead(kind, repository, account, error, moment(since), moment(retry_at))
-        for kind, repository, account, error, since, retry_at in db.rows(
-            statement, factory=factory, offset=offset, limit=limit
-        )
+        for kind, repository, account, error, since, retry_at in rows
     ]
 
 
 def count_failing_reads(db: Reader, factory: str) -> int:
-    return sum(trouble.reads for trouble in troubles(db, factory))
+    return int(db.column(_statements(scope_of(factory)).total, factory=factory)[0])
 
 
 def is_sweeping(db: Reader) -> bool:
@@ -92,7 +100,7 @@ def is_sweeping(db: Reader) -> bool:
 
 
 @cache
-def _failing(scope: Scope, shape: Literal["groups", "page"]) -> Statement:
+def _statements(scope: Scope) -> _Statements:
     held = _repositories.c.id == _failures.c.repository_id
     holder = _installations.c.id == _failures.c.installation_id
     is_seen = sa.case(
@@ -106,29 +114,23 @@ def _failing(scope: Scope, shape: Literal["groups", "page"]) -> Statement:
         .select_from(_failures.outerjoin(_repositories, held).outerjoin(_installations, holder))
         .where(is_seen, is_active, IS_CURRENT)
     )
-    if shape == "groups":
-        group = _failures.c.job, _failures.c.cause
-        samples = (_failures.c.since, _failures.c.error, _repositories.c.name)
-        return current.add_columns(*group, sa.func.count(), *map(sa.func.min, samples)).group_by(
-            *group
-        )
     names = _failures.c.kind, _repositories.c.name, _installations.c.account
     retry_at = sa.select(_work.c.due_at).where(_its_work).scalar_subquery()
-    return (
-        current.add_columns(*names, _failures.c.error, _failures.c.since, retry_at)
+    seen = sa.select(_installations.c.id).where(scope.installations)
+    period = sa.func.min(_holdups.c.since), sa.func.max(_holdups.c.until)
+    return _Statements(
+        oldest=current.add_columns(_failures.c.since, _failures.c.error, _repositories.c.name)
+        .where(_failures.c.job == param("job"), _failures.c.cause == param("cause"))
+        .order_by(_failures.c.since)
+        .limit(1),
+        page=current.add_columns(*names, _failures.c.error, _failures.c.since, retry_at)
         .order_by(_failures.c.since, *_failures.primary_key)
         .limit(param("limit"))
-        .offset(param("offset"))
-    )
-
-
-@cache
-def _held_up(scope: Scope) -> Statement:
-    seen = sa.select(_installations.c.id).where(scope.installations)
-    return (
-        sa.select(_holdups.c.cause, sa.func.min(_holdups.c.since), sa.func.max(_holdups.c.until))
+        .offset(param("offset")),
+        total=current.add_columns(sa.func.count()),
+        holdups=sa.select(_holdups.c.cause, *period)
         .where(_holdups.c.until > param("now"))
         .where(_holdups.c.since - CLOCK_SKEW_SECONDS < param("now"))
         .where((_holdups.c.installation_id == APP) | _holdups.c.installation_id.in_(seen))
-        .group_by(_holdups.c.cause)
+        .group_by(_holdups.c.cause),
     )

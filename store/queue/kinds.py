@@ -23,8 +23,6 @@ WorkKind = Literal[
     "repositories",
     "repository",
     "protection",
-    "bypass",
-    "environments",
     "files",
     "pulls",
     "conflicts",
@@ -103,21 +101,7 @@ KINDS: dict[str, Kind] = {
         run="protection",
         on_failure=ProtectionReadFailed,
         batch=50,
-        leads_to=("bypass", "environments", "files"),
-    ),
-    "bypass": Kind(
-        subject=Repository,
-        job="protection.details:read_bypass",
-        run="protection",
-        on_failure=ProtectionReadFailed,
-        batch=50,
-    ),
-    "environments": Kind(
-        subject=Repository,
-        job="protection.details:read_environments",
-        run="protection",
-        on_failure=ProtectionReadFailed,
-        batch=50,
+        leads_to=("files",),
     ),
     "files": Kind(
         subject=Repository, job="files:read_all", run="protection", on_failure=None, batch=50

@@ -10,7 +10,7 @@ from store.db.records import table
 from store.db.sql import among, as_list, param
 from store.db.transaction import Transaction
 from store.errors import NotFound
-from store.queries import repositories
+from store.queries import protection, repositories
 from store.queue import troubles
 from store.queue.fan_out import Page, fan_out, step
 from store.queue.kinds import KINDS, WorkKind
@@ -173,6 +173,10 @@ def _enqueue_page(tx: Transaction, page: Page) -> None:
 
 @step("thorough run")
 def _enqueue_page_thoroughly(tx: Transaction, page: Page) -> None:
+    if tx.one(Run, page.argument).job == "protection":
+        doubted = protection.with_daily_findings(tx, [each.id for each in page.repositories])
+        chosen = [each for each in page.repositories if each.id in doubted]
+        enqueue_each(tx, "protection", chosen, Priority.REQUESTED)
     _enqueue_page.run(tx, page)
 
 
@@ -200,7 +204,7 @@ def _wait_for(
 
 
 def _save(tx: Transaction, run: Run) -> None:
-    if run.done + run.failed == run.total and not run.is_fanning_out:
+    if run.done + run.failed >= run.total and not run.is_fanning_out:
         run.status = "failed" if run.failed else "succeeded"
         run.finished_at, run.waiting_until = tx.now, None
     tx.put(run)

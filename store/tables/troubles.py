@@ -19,7 +19,7 @@ class Failure(Table, table=True):
     """Work whose last try failed. The next success deletes it."""
 
     __tablename__ = "failures"
-    __table_args__ = (Index("failures_by_job", "job", "cause"), CLUSTERED)
+    __table_args__ = (Index("failures_by_job", "job", "cause", "since"), CLUSTERED)
 
     kind: str = Field(primary_key=True)
     subject: int = Field(primary_key=True)

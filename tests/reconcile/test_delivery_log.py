@@ -1,11 +1,13 @@
 """Recovering, from GitHub's delivery log, what never arrived."""
 
 import math
+import time
 
 import pytest
 
 from fixtures.github import faults
 from reconcile.jobs.deliveries import OVERLAP_SECONDS, PATIENT_PASSES
+from store import retention
 from store.vocabulary import DAY
 from tests.support.harness import eventually
 
@@ -71,6 +73,43 @@ async def test_an_outage_over_several_pages_is_recovered_in_order(hookstate, git
     github.requests.clear()
     await hookstate.reconcile("deliveries")
     assert (len(calls(github, LOG)), len(calls(github, PAYLOAD))) == (3, 0), "two more pages"
+
+
+@pytest.mark.parametrize("a_minute", [20, 100])
+async def test_an_attempt_that_is_logged_late_is_recovered(hookstate, github, pull, a_minute):
+    hold_checks(github)
+    pull.push()
+    github.lose(appears_after=300)
+    github.tick, pages, recovered_after = 1e-9, [], None
+    for minute in range(1, 12):
+        for _ in range(a_minute):
+            github.advance(60 / a_minute)
+            github.ping()
+            github.lose(status=200)
+        github.advance(0.01)
+        github.requests.clear()
+        await hookstate.reconcile("deliveries")
+        pages.append(len(calls(github, LOG)))
+        if await announced_heads(hookstate):
+            recovered_after = recovered_after or minute
+
+    assert recovered_after in ([5] if a_minute == 20 else range(5, 11))
+    new_pages = 1 + 2 * a_minute // 100
+    assert sorted(pages)[-3] <= new_pages + 2, "all but the full looks back"
+
+
+async def test_a_pruned_delivery_is_not_fetched_again(hookstate, github, pull):
+    hold_checks(github)
+    pull.push()
+    github.lose()
+    await hookstate.reconcile("deliveries")
+    await retention.prune(hookstate.store, time.time() + 1)
+    github.requests.clear()
+
+    await hookstate.reconcile("deliveries")
+
+    assert (await hookstate.cli("deliveries", "list")).out == "No deliveries.\n"
+    assert (calls(github, PAYLOAD), await hookstate.events()) == ([], [])
 
 
 async def test_only_the_failures_between_successes_are_fetched(hookstate, github, repo, pull):

@@ -10,6 +10,24 @@ INT64 = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 def upgrade() -> None:
     op.alter_column("work", "rest_until", new_column_name="cooldown_until")
+    # The protection job now reads these itself. A run that waited for them waits for that job.
+    gone = "kind IN ('bypass', 'environments')"
+    op.execute(
+        "INSERT INTO work (kind, subject, installation_id, priority, due_at, cooldown_until,"
+        " streak, failures) SELECT 'protection', subject, min(installation_id), 2, 0, 0, 0, 0"
+        f" FROM work WHERE {gone} GROUP BY subject ON CONFLICT DO NOTHING"
+    )
+    op.execute(
+        "INSERT INTO run_items SELECT 'protection', subject, run_id, min(serial)"
+        f" FROM run_items WHERE {gone} GROUP BY subject, run_id ON CONFLICT DO NOTHING"
+    )
+    for queued in ("work", "run_items"):
+        op.execute(f"DELETE FROM {queued} WHERE {gone}")
+    op.execute(
+        "UPDATE runs SET total = done + failed + waiting.items"
+        " FROM (SELECT run_id, count(*) AS items FROM run_items GROUP BY run_id) AS waiting"
+        " WHERE waiting.run_id = runs.id"
+    )
     op.drop_column("work", "last_error")
     op.add_column("work", _zero("scheduled_at"))
     # This way a due time that was stored under a wrong clock is mended too.
@@ -61,7 +79,7 @@ def upgrade() -> None:
         sa.Column("failed_at", sa.Double, nullable=False),
         sqlite_with_rowid=False,
     )
-    op.create_index("failures_by_job", "failures", ["job", "cause"])
+    op.create_index("failures_by_job", "failures", ["job", "cause", "since"])
     op.create_table(
         "holdups",
         sa.Column("installation_id", INT64, primary_key=True),

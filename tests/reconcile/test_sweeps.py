@@ -1,0 +1,112 @@
+"""Sweeps: the first ones, large ones, and those that wait for quota."""
+
+import pytest
+import sqlalchemy as sa
+
+from reconcile.jobs import job_for
+from store.db.records import table
+from store.queries import repositories
+from store.queue import fan_out, runs, sweeps
+from store.queue.kinds import KINDS
+from store.tables.queue import Run, RunItem, Work
+from tests.support.harness import eventually, serving
+
+MANY = 2 * fan_out.PAGE_SIZE + 10
+
+
+async def count(hookstate, kind):
+    statement = sa.select(sa.func.count()).select_from(table(kind))
+    return await hookstate.store.read(lambda db: db.column(statement)[0])
+
+
+def install(github, account, repositories):
+    with github.quietly():
+        installation = github.install(account)
+        for n in range(repositories):
+            installation.add_repository(f"service-{n}").protect()
+    return installation
+
+
+def asks_for_pulls(request):
+    return "pullRequests" in request.query
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_kind_of_work_has_its_job(kind):
+    assert callable(job_for(kind))
+
+
+async def test_the_first_sweeps_wait_for_what_they_find(tmp_path, github, database_url):
+    install(github, "acme", 3)
+    gate = github.hold(when=asks_for_pulls)
+    async with serving(tmp_path, github, database_url=database_url) as hookstate:
+        await gate.reached()
+        health = {each["name"]: each for each in (await hookstate.health())["dependencies"]}
+        assert health["pulls"]["message"] == "the first sweep has not finished"
+
+        gate.release()
+        await hookstate.swept()
+
+        found = {run["job"]: run for run in await hookstate.every("/v1/reconcile-runs")}
+        # The App, the installation's listing, and each repository.
+        assert found["pulls"]["counts"] == {"total": 5, "done": 5, "failed": 0}
+        assert found["protection"]["counts"]["done"] >= 5
+        assert (await hookstate.health())["status"] == "healthy"
+    assert sum(each.route == "/app/installations" for each in github.requests) == 1
+    assert sum(map(asks_for_pulls, github.requests)) == 1
+
+
+async def test_a_large_sweep_begins_in_pages_and_does_not_pile_up(start, github):
+    acme, labs = install(github, "acme", MANY), install(github, "labs", 1)
+    hookstate = await start(github_limit_factor=1000)
+
+    first_page = await hookstate.store.write(runs.start, "pulls")
+    assert (first_page.total, first_page.finished_at) == (fan_out.PAGE_SIZE, None)
+    await hookstate.idle()
+    run = (await hookstate.get(f"/v1/reconcile-runs/{first_page.id}")).data
+    assert (run["status"], run["counts"]["done"]) == ("succeeded", MANY + 1)
+
+    acme.quota["graphql"].used = acme.quota["graphql"].limit - 100
+    sizes = []
+    for _ in range(3):
+        github.requests.clear()
+        await hookstate.store.write(sweeps.start_due, {"pulls": 0})
+        await hookstate.idle()
+        sizes.append([await count(hookstate, kind) for kind in (Run, RunItem)])
+        assert labs.id in {each.installation_id for each in github.requests}, "it goes on"
+    assert sizes[0] == sizes[1] == sizes[2]
+    assert 0 < await count(hookstate, Work) <= MANY
+
+
+async def test_a_fan_out_asked_for_on_the_way_reaches_every_repository_again(start, github):
+    hookstate = await start(reconciling=False)
+    acme = github.install("acme")
+    for n in range(fan_out.PAGE_SIZE + 1):
+        acme.add_repository(f"service-{n}")
+    await github.deliver()
+    seen = []
+
+    @fan_out.step("note")
+    def note(tx, page):
+        seen.extend(each.id for each in page.repositories)
+
+    def twice(tx):
+        fan_out.fan_out(tx, note, acme.id)
+        fan_out.fan_out(tx, note, acme.id)
+
+    async def is_over():
+        return not await hookstate.store.read(fan_out.unfinished)
+
+    await hookstate.store.write(twice)
+    await eventually(is_over)
+
+    assert seen == 2 * sorted(acme.repositories)
+
+
+async def test_a_run_for_one_repository_rereads_the_app(hookstate, github, repo):
+    github.app_permissions = github.app_permissions | {"pages": "write"}
+
+    await hookstate.reconcile("installations", repository=repo.full_name)
+
+    app = await hookstate.store.read(repositories.app)
+    assert app.permissions["pages"] == "write"
