@@ -1,6 +1,7 @@
 """The simulated GitHub is only worth trusting where it agrees with the real one."""
 
 import asyncio
+import base64
 import json
 import math
 import time
@@ -22,6 +23,10 @@ from tests.support import descriptions
 ADMIN = BUILD_PERMISSIONS | {"administration": "read"}
 
 PULL = """query($id: ID!) { node(id: $id) { ... on PullRequest { headRefOid mergeable } } }"""
+BLOB = """
+query($id: ID!, $expression: String) { node(id: $id) { ... on Repository {
+  object(expression: $expression) { oid ... on Blob { text isTruncated isBinary } }
+} } }"""
 SWEEP = """
 query($ids: [ID!]!, $first: Int = 100, $after: String, $admin: Boolean = false) {
   nodes(ids: $ids) { ... on Repository {
@@ -340,6 +345,56 @@ async def test_mergeability_is_lazy_and_can_be_stale(web_repo, app):
     assert await app.answers(pull, 2) == ["UNKNOWN", "UNKNOWN"]
     pull.stay_unknown(0)
     assert await app.answers(pull, 1) == ["CONFLICTING"]
+
+
+async def test_a_wrong_answer_can_outlast_pushes_and_unknown_can_wait_for_rest(web_repo, app):
+    pull, tip = web_repo.open_pull(), web_repo.branches["main"]
+    web_repo.push(conflicts=[pull])
+    pull.keep_saying("CONFLICTING", 2)
+    web_repo.push(sha=tip)
+    assert await app.answers(pull, 4) == ["CONFLICTING", "CONFLICTING", "UNKNOWN", "MERGEABLE"]
+
+    pull.stay_unknown_until_rest()
+    assert await app.answers(pull, 2) == ["UNKNOWN", "UNKNOWN"]
+    assert (await (await app.call("/repos/acme/web/pulls/1")).json())["mergeable"] is None
+    assert await app.answers(pull, 1) == ["MERGEABLE"]
+
+    upper = web_repo.open_pull(stacked_on=pull)
+    web_repo.push(conflicts=[pull])
+    assert (await app.answers(upper, 2), upper.conflicting) == (["UNKNOWN", "CONFLICTING"], False)
+    upper.hidden = True
+    assert await app.answers(upper, 1) == [None]
+
+
+async def test_a_comparison_is_cut_and_follows_renames(web_repo, app):
+    readme = web_repo.read("README.md")
+    many = {f"many/{n}": str(n) for n in range(400)}
+    pull = web_repo.open_pull(files={"README.md": None, "ABOUT.md": readme, **many})
+    pull.push()
+    path = f"/repos/acme/web/compare/main...{pull.head_sha}?per_page=1"
+    first, second = [await (await app.call(f"{path}&page={page}")).json() for page in (1, 2)]
+    assert (len(first["files"]), first["files"][0]["previous_filename"]) == (300, "README.md")
+    assert ("files" in second, second["commits"][0]["sha"]) == (False, pull.head_sha)
+
+    stranger = web_repo.open_pull(unrelated=True).head_sha
+    refused = await app.call(f"/repos/acme/web/compare/main...{stranger}")
+    assert (refused.status, (await refused.json())["message"][:18]) == (404, "No common ancestor")
+
+
+async def test_a_blob_is_cut_and_decoded_in_graphql_and_whole_in_rest(web_repo, app):
+    files = {"long": b"a" * 512_001, "latin": b"caf\xe9", "binary": b"\0"}
+    web_repo.push(files=files)
+    shown = {}
+    for path, content in files.items():
+        answer = await app.query(BLOB, id=web_repo.node_id, expression=f"HEAD:{path}")
+        oid, *shown[path] = answer["data"]["node"]["object"].values()
+        whole = await (await app.call(f"/repos/acme/web/git/blobs/{oid}")).json()
+        assert base64.b64decode(whole["content"]) == content
+    assert shown == {
+        "long": ["a" * 512_000, True, None],
+        "latin": ["caf\ufffd", False, False],
+        "binary": [None, False, True],
+    }
 
 
 async def test_graphql_reports_each_failed_part_with_its_path(simulator, web_repo, app):
