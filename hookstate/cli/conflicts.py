@@ -8,6 +8,8 @@ from hookstate.cli.common import Opened, json_option, with_store
 from hookstate.terminal import note, print_json, print_table
 from store.vocabulary import DEFAULT_FACTORY, TriggerFilter
 
+FILES_SHOWN, DISPUTED_SHOWN = 2, 20
+
 
 @click.command()
 @click.option(
@@ -19,24 +21,27 @@ from store.vocabulary import DEFAULT_FACTORY, TriggerFilter
 async def conflicts(opened: Opened, state: TriggerFilter, repo: str | None, as_json: bool) -> None:
     """List conflict triggers."""
     from hookstate.connections import RECONCILING_IS_OFF
-    from store.queries import repositories, triggers
+    from hookstate.reports.wording import some_of
+    from store.queries import pulls, repositories, triggers
 
     if repo:
         await opened.store.read(repositories.find, DEFAULT_FACTORY, repo)
     found = [
         view for _, view in await opened.store.scan(triggers.page, DEFAULT_FACTORY, state, repo)
     ]
+    disputed = await opened.store.scan(pulls.disputed, repo) if state != "ended" else []
     if as_json:
-        print_json({"data": found})
+        print_json({"data": found, "disputed": disputed})
         return
     print_table(
-        ("Pull request", "Head", "Commit", "Base", "Detected", "State", "Trigger"),
+        ("Pull request", "Head", "Commit", "Base", "Files", "Detected", "State", "Trigger"),
         (
             (
                 f"{each.repository}#{each.pull_request}",
                 each.head_ref,
                 each.head_sha[:7],
                 each.base_ref,
+                _files(each.conflicting_files, is_complete=each.conflicting_files_complete),
                 each.detected_at,
                 each.end_reason or each.state,
                 each.id,
@@ -45,5 +50,13 @@ async def conflicts(opened: Opened, state: TriggerFilter, repo: str | None, as_j
         ),
         empty="No conflicts." if state == "all" else f"No {state} conflicts.",
     )
+    if disputed:
+        names = some_of([f"{each.repository}#{each.number}" for each in disputed], DISPUTED_SHOWN)
+        note(f"Disputed (GitHub says CONFLICTING, but the merge is clean): {names}")
     if not found and opened.settings.app_id is None:
         note(f"hookstate: {RECONCILING_IS_OFF}")
+
+
+def _files(names: list[str], *, is_complete: bool) -> str:
+    has_more = len(names) > FILES_SHOWN or not is_complete
+    return ", ".join(names[:FILES_SHOWN]) + (", …" if has_more else "") if names else "not proved"

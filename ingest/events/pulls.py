@@ -1,4 +1,4 @@
-"""Pull requests, and the pushes that move their bases. No payload ever reports a conflict."""
+"""Pull requests, and the pushes to their branches. No payload ever reports a conflict."""
 
 from typing import Literal
 
@@ -7,9 +7,12 @@ from msgspec import Struct
 from ingest.events.payload import RepositoryPayload
 from ingest.shapes import Ref
 from store.facts import Fact
+from store.facts.files import DefaultBranchMoved
 from store.facts.pulls import BranchPushed, PullDelivered, PullDetails
 from store.facts.reads import LookAgain
 from store.scalars import Id, Text, Time, seconds
+
+DELETED_USER = "ghost"
 
 
 class Head(Struct):
@@ -23,6 +26,10 @@ class Base(Struct):
     ref: Text
 
 
+class Author(Struct):
+    login: Text
+
+
 class PullRequest(Struct):
     number: Id
     node_id: Text
@@ -30,6 +37,7 @@ class PullRequest(Struct):
     updated_at: Time
     head: Head
     base: Base
+    user: Author | None = None
     draft: bool | None = None
     merged: bool | None = None
     merged_at: str | None = None
@@ -51,6 +59,7 @@ class PullRequestEvent(RepositoryPayload, kw_only=True):
             from_fork=pull.head.repo is None or pull.head.repo.id != self.repository.id,
             draft=bool(pull.draft),
             updated_at=seconds(pull.updated_at),
+            author=pull.user.login if pull.user and pull.user.login != DELETED_USER else None,
         )
         moved_from = self.before if self.action == "synchronize" else None
         return [self.mention(), PullDelivered(self.repository.id, details, moved_from)]
@@ -59,6 +68,7 @@ class PullRequestEvent(RepositoryPayload, kw_only=True):
 class PushEvent(RepositoryPayload, kw_only=True):
     ref: Text
     after: Text
+    before: Text | None = None
     created: bool = False
     deleted: bool = False
 
@@ -67,7 +77,10 @@ class PushEvent(RepositoryPayload, kw_only=True):
         branch = self.ref.removeprefix("refs/heads/")
         if branch != self.ref:
             tip = None if self.deleted else self.after
-            facts.append(BranchPushed(self.repository.id, branch, tip))
+            facts.append(BranchPushed(self.repository.id, branch, self.before, tip))
+            if branch == self.repository.default_branch:
+                push = self.before, self.after
+                facts.append(DefaultBranchMoved(self.repository.id, branch, push))
         if self.created and branch == self.repository.default_branch:
             # The first commit of an empty repository.
             facts.append(LookAgain("protection", self.repository.id))

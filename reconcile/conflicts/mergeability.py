@@ -1,23 +1,20 @@
-"""One GraphQL read gives a pull request's head, its base's live tip and GitHub's answer."""
+"""One GraphQL read gives a pull request, the live tips of its branches and GitHub's answer."""
 
-import random
-from collections.abc import Mapping
 from typing import Literal
 
-from msgspec.structs import replace
+from msgspec import field
 
-from reconcile.conflicts.belief import judge
+from reconcile.github.failures import GraphQLError
 from reconcile.github.nodes import Node
-from store.apply.pull_order import pushed_since_read
-from store.facts.pulls import PullDetails, PullRead
+from store.facts.pulls import PullDetails
 from store.scalars import Id, Text, Time, seconds
-from store.tables.pulls import BaseBranch, Belief, Pull
-from store.vocabulary import Clock, Mergeability, PullState
+from store.vocabulary import Mergeability, PullState
 
 FIELDS = """
 fragment Pull on PullRequest {
-  id number state isDraft isCrossRepository updatedAt mergeable
-  headRefName headRefOid baseRefName baseRef { target { oid } }
+  id number state isDraft isCrossRepository updatedAt mergeable author { __typename login }
+  headRefName headRefOid headRef { target { oid } } baseRefName baseRef { target { oid } }
+  repository { nameWithOwner isArchived }
 }"""
 
 _STATES: dict[str, PullState] = {"OPEN": "open", "CLOSED": "closed", "MERGED": "merged"}
@@ -32,6 +29,16 @@ class _Ref(Node):
     target: _Commit | None
 
 
+class _Author(Node):
+    kind: str = field(name="__typename")
+    login: Text
+
+
+class _Repository(Node):
+    name_with_owner: Text
+    is_archived: bool
+
+
 class PullNode(Node):
     id: Text
     number: Id
@@ -40,16 +47,43 @@ class PullNode(Node):
     is_cross_repository: bool
     updated_at: Time
     mergeable: str
+    author: _Author | None
     head_ref_name: Text
     head_ref_oid: Text
+    head_ref: _Ref | None
     base_ref_name: Text
     base_ref: _Ref | None
+    repository: _Repository
 
     @property
     def answer(self) -> Mergeability:
         return _ANSWERS.get(self.mergeable, "unknown")
 
+    @property
+    def head_tip(self) -> str | None:
+        return _tip(self.head_ref)
+
+    @property
+    def base_tip(self) -> str | None:
+        return _tip(self.base_ref)
+
+    @property
+    def head_trails(self) -> bool:
+        """Whether the head branch has left the commit that the pull request still shows."""
+        if self.head_tip is None:
+            # A fork may be deleted or private, and its pull request stays as it was.
+            return not self.is_cross_repository
+        return self.head_tip != self.head_ref_oid
+
+    def is_spoilt_by(self, errors: list[GraphQLError]) -> bool:
+        """The App need not be able to read a fork's branch."""
+        return any(
+            not (self.is_cross_repository and "headRef" in (error.path or ())) for error in errors
+        )
+
     def details(self) -> PullDetails:
+        # Webhooks and REST give a bot's login with this suffix, and GraphQL without.
+        suffix = "[bot]" if self.author and self.author.kind == "Bot" else ""
         return PullDetails(
             number=self.number,
             node_id=self.id,
@@ -60,50 +94,9 @@ class PullNode(Node):
             from_fork=self.is_cross_repository,
             draft=self.is_draft,
             updated_at=seconds(self.updated_at),
+            author=self.author.login + suffix if self.author else None,
         )
 
 
-class Judge:
-    """Weighs reads against the rows as they were stored before those reads began."""
-
-    def __init__(
-        self,
-        bases: Mapping[tuple[int, str], BaseBranch],
-        settle: float,
-        clock: Clock,
-        *,
-        eager: bool = True,
-    ) -> None:
-        self._bases, self._settle, self._eager, self._clock = bases, settle, eager, clock
-        # One for all, so that pull requests read together are due together again.
-        self._jitter = random.random()
-
-    def fact(self, repository_id: int, stored: Pull | None, node: PullNode) -> PullRead:
-        read = node.details()
-        tip = node.base_ref.target.oid if node.base_ref and node.base_ref.target else None
-        earlier = _still_applies(stored, read) if stored else None
-        judgement = judge(
-            earlier,
-            node.answer,
-            base_moved=bool(stored and earlier and self._base_moved(stored, tip)),
-            now=self._clock(),
-            settle=self._settle,
-            eager=self._eager,
-            jitter=self._jitter,
-        )
-        return PullRead(repository_id, read, tip, judgement)
-
-    def _base_moved(self, stored: Pull, tip: str | None) -> bool:
-        base = self._bases.get((stored.repository_id, stored.base_ref))
-        # The API can lag: a push that it does not show yet is a move all the same.
-        push_is_unseen = base and pushed_since_read(base, stored) and base.pushed_sha != tip
-        return tip != stored.base_sha or bool(push_is_unseen)
-
-
-def _still_applies(stored: Pull, read: PullDetails) -> Belief | None:
-    if (stored.head_sha, stored.base_ref) != (read.head_sha, read.base_ref):
-        return None
-    if stored.belief and read.updated_at > stored.updated_at:
-        # Something happened unheard. The head may have left and come back since that UNKNOWN.
-        return replace(stored.belief, saw_unknown=False)
-    return stored.belief
+def _tip(ref: _Ref | None) -> str | None:
+    return ref.target.oid if ref and ref.target else None

@@ -7,22 +7,24 @@ from msgspec import Struct
 
 from ingest.shapes import Ref
 from reconcile.conflicts.buildable import why_not_buildable
-from reconcile.conflicts.mergeability import FIELDS, Judge, PullNode
+from reconcile.conflicts.judge import Judge, Judged, Read, repository_news
+from reconcile.conflicts.mergeability import FIELDS, PullNode
 from reconcile.context import is_access_lost, path_of, unless_refused
-from reconcile.github.client import GitHub
+from reconcile.github.client import Client, GitHub
 from reconcile.github.failures import GitHubError, Transient
 from reconcile.github.nodes import Node, Unreadable
 from reconcile.jobs.installations import read_installation
 from store.apply import apply
-from store.apply.pull_order import read_lags
 from store.database import Store
 from store.db.transaction import Cause
 from store.facts import Fact
 from store.facts.protection import DefaultBranchRead
+from store.facts.pulls import PullUnreadable
 from store.facts.reads import LookAgain
 from store.queries import triggers
 from store.queries.triggers import Situation
 from store.scalars import Text
+from store.tables.pulls import Merge, Trigger
 from store.vocabulary import DEFAULT_FACTORY, Priority
 
 DEADLINE_SECONDS = 10
@@ -33,9 +35,7 @@ QUERY = (
     """
 query Verify($pull: ID!, $repository: ID!) {
   pull: node(id: $pull) { ...Pull }
-  repository: node(id: $repository) {
-    ... on Repository { nameWithOwner defaultBranchRef { name } }
-  }
+  repository: node(id: $repository) { ... on Repository { defaultBranchRef { name } } }
 }"""
     + FIELDS
 )
@@ -48,8 +48,7 @@ class _Branch(Node):
 
 
 class _Repository(Node):
-    name_with_owner: Text
-    default_branch_ref: _Branch
+    default_branch_ref: _Branch | None
 
 
 class _Answer(Struct):
@@ -68,40 +67,49 @@ def objection(situation: Situation) -> Objection | None:
     return None
 
 
-def confirms(situation: Situation, pull: PullNode, default_branch: str, now: float) -> bool:
-    """Whether this read, by itself, supports a build for the trigger."""
-    read, trigger = pull.details(), situation.trigger
-    return (
-        not read_lags(situation.pull, read, now)
-        and read.state == "open"
-        and (read.head_sha, read.base_ref) == (trigger.head_sha, trigger.base_ref)
-        and pull.answer != "mergeable"
-        and not why_not_buildable(read, default_branch)
-    )
+def proof_or_doubt(
+    trigger: Trigger, node: PullNode, judged: Judged, default_branch: str | None
+) -> Merge | GitHubError:
+    """Whether one read, by itself, supports a build for the trigger."""
+    read, merge = judged.fact.pull, judged.fact.judgement.merge
+    if judged.failure:
+        return judged.failure
+    is_same = (read.head_sha, read.base_ref) == (trigger.head_sha, trigger.base_ref)
+    if not (is_same and merge and merge.conflicting_files) or why_not_buildable(
+        read, default_branch
+    ):
+        return Transient("GitHub's answers neither confirm nor end the trigger")
+    if node.answer == "mergeable":
+        return Transient("the merge conflicts, but GitHub says MERGEABLE, which may be stale")
+    return merge
 
 
 class Verifier:
     def __init__(self, store: Store, github: GitHub, settle_seconds: float) -> None:
         self._store, self._github, self._settle_seconds = store, github, settle_seconds
-        self._begun: dict[str, asyncio.Task[bool]] = {}
-        self._queued: dict[str, asyncio.Task[bool]] = {}
+        self._begun: dict[str, asyncio.Task[Merge | GitHubError]] = {}
+        self._queued: dict[str, asyncio.Task[Merge | GitHubError]] = {}
 
-    async def verify(self, factory: str, trigger_id: str) -> Situation:
-        """How things stand after asking GitHub; no `objection` to that means yes."""
+    async def verify(self, factory: str, trigger_id: str) -> tuple[Situation, Merge | None]:
+        """How things stand after asking GitHub, and the proof unless there is an `objection`."""
         try:
             async with asyncio.timeout(DEADLINE_SECONDS):
-                for _ in range(READS):
-                    is_confirmed = await self._shared_read(trigger_id)
+                reads = 0
+                while True:
+                    found, reads = await self._shared_read(trigger_id), reads + 1
                     situation = await self._store.read(triggers.situation, factory, trigger_id)
-                    if is_confirmed or objection(situation):
-                        return situation
+                    if objection(situation):
+                        return situation, None
+                    if isinstance(found, Merge):
+                        return situation, found
+                    if reads == READS or not isinstance(found, Transient):
+                        raise found
                     # The read lagged, lost a race or left a doubt, and so settled nothing yet.
                     await asyncio.sleep(REREAD_PAUSE_SECONDS)
         except TimeoutError:
             raise Transient("GitHub did not answer in time") from None
-        raise Transient("GitHub's answers neither confirm nor end the trigger")
 
-    async def _shared_read(self, trigger_id: str) -> bool:
+    async def _shared_read(self, trigger_id: str) -> Merge | GitHubError:
         """Callers share a read only if it begins after they arrive."""
         if trigger_id not in self._queued:
             task = self._queued[trigger_id] = asyncio.create_task(self._read_in_turn(trigger_id))
@@ -109,7 +117,7 @@ class Verifier:
             task.add_done_callback(lambda done: done.cancelled() or done.exception())
         return await asyncio.shield(self._queued[trigger_id])
 
-    async def _read_in_turn(self, trigger_id: str) -> bool:
+    async def _read_in_turn(self, trigger_id: str) -> Merge | GitHubError:
         if earlier := self._begun.get(trigger_id):
             await asyncio.wait([earlier])
         self._begun[trigger_id] = self._queued.pop(trigger_id)
@@ -119,46 +127,51 @@ class Verifier:
         finally:
             del self._begun[trigger_id]
 
-    async def _read(self, trigger_id: str) -> bool:
+    async def _read(self, trigger_id: str) -> Merge | GitHubError:
         before = await self._store.read(triggers.situation, DEFAULT_FACTORY, trigger_id)
-        repository, installation = before.repository, before.installation
-        client = self._github.installation(
-            installation.id, installation.token_epoch, Priority.VERIFY
-        )
-        client.identity.budget.learn(before.quotas)
         try:
-            ids = {"pull": before.pull.node_id, "repository": repository.node_id}
-            answer, errors = await client.graphql(QUERY, _Answer, **ids)
+            return await self._prove(before)
         except GitHubError as failure:
             if not is_access_lost(failure):
                 raise
-            await self._save(
-                before, await read_installation(self._store, self._github, installation.id)
-            )
-            return False
-        if errors or answer.pull is None or answer.repository is None:
-            if not Unreadable(errors).is_hidden:
-                raise Unreadable(errors)
-            return await self._doubt_access(before)
-        default_branch = answer.repository.default_branch_ref.name
-        judge = Judge(
-            {(repository.id, before.base.name): before.base},
-            self._settle_seconds,
-            self._store.clock,
-        )
-        read = judge.fact(repository.id, before.pull, answer.pull)
-        await self._save(before, DefaultBranchRead(repository.id, default_branch), read)
-        if not confirms(before, answer.pull, default_branch, self._store.clock()):
-            return False
-        # A public repository stays readable after it has left the installation.
-        path = path_of(answer.repository.name_with_owner)
-        call = self._github.app.get("/repos/{owner}/{repo}/installation", Ref, **path)
-        holder = await unless_refused(call, "not_found")
-        return holder == Ref(installation.id) or await self._doubt_access(before)
+            news = await read_installation(self._store, self._github, before.installation.id)
+            await self._save(before, news)
+            return Transient(str(failure))
 
-    async def _doubt_access(self, before: Situation) -> Literal[False]:
-        await self._save(before, LookAgain("repository", before.repository.id))
-        return False
+    async def _prove(self, before: Situation) -> Merge | GitHubError:
+        repository, client = before.repository, self.client_for(before)
+        ids = {"pull": before.pull.node_id, "repository": repository.node_id}
+        answer, errors = await client.graphql(QUERY, _Answer, **ids)
+        node, look_again = answer.pull, LookAgain("repository", repository.id)
+        if node is None or answer.repository is None or node.is_spoilt_by(errors):
+            if not (failure := Unreadable(errors)).is_hidden:
+                raise failure
+            hidden = PullUnreadable(repository.id, before.pull.number, str(failure), True)
+            await self._save(before, hidden if answer.repository else look_again)
+            return failure
+
+        judge = Judge(client, before.branches, self._settle_seconds)
+        [judged] = await judge.judge(repository, [Read(before.pull, node)])
+        facts, default_branch = repository_news(repository, node), repository.default_branch
+        if branch := answer.repository.default_branch_ref:
+            default_branch = branch.name
+            facts.append(DefaultBranchRead(repository.id, branch.name))
+        await self._save(before, *facts, judged.fact)
+        found = proof_or_doubt(before.trigger, node, judged, default_branch)
+        if isinstance(found, Merge) and not await self._is_still_held(before, node):
+            await self._save(before, look_again)
+            return Transient("the repository seems to have left its installation")
+        return found
+
+    async def _is_still_held(self, before: Situation, node: PullNode) -> bool:
+        """A public repository stays readable after it has left the installation."""
+        path = path_of(node.repository.name_with_owner)
+        call = self._github.app.get("/repos/{owner}/{repo}/installation", Ref, **path)
+        return await unless_refused(call, "not_found") == Ref(before.installation.id)
+
+    def client_for(self, situation: Situation) -> Client:
+        installation = situation.installation
+        return self._github.installation(installation.id, installation.token_epoch, Priority.VERIFY)
 
     async def _save(self, before: Situation, *facts: Fact) -> None:
         await self._store.write(apply, Cause(start_serial=before.start_serial), facts)

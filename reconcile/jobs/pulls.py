@@ -1,17 +1,22 @@
 """Finding open pull requests, and checking those that may have begun or ceased to conflict."""
 
 import math
-from collections import Counter
-from collections.abc import AsyncIterator
+import random
+from collections import Counter, defaultdict
+from collections.abc import AsyncIterator, Sequence
 
-from reconcile.conflicts.mergeability import FIELDS, Judge, PullNode
+from reconcile.concurrency import map_concurrently
+from reconcile.conflicts.judge import Judge, Read, repository_news
+from reconcile.conflicts.mergeability import FIELDS, PullNode
+from reconcile.conflicts.nudge import nudge, with_answer_of
 from reconcile.context import JobContext
 from reconcile.github.failures import GraphQLError, TooHeavy, Transient
 from reconcile.github.nodes import Connection, Node, Unreadable, read_batch, read_nodes
 from store.apply.pull_order import pushed_since_read
-from store.facts.pulls import ChecksDone, PullUnlisted, PullUnreadable
+from store.facts import Fact
+from store.facts.pulls import ChecksDone, ClaimsDue, PullUnlisted, PullUnreadable
 from store.facts.reads import LookAgain
-from store.queries import pulls
+from store.queries import checks, pulls
 from store.queue.leases import Done, Failed
 from store.tables.installations import Repository
 from store.tables.pulls import Pull
@@ -20,6 +25,9 @@ from store.vocabulary import Priority
 REPOSITORIES_IN_A_QUERY = 25
 PULLS_IN_A_LISTING = 500
 FULL_PAGE = 100
+# Merges wait for this many reads, to share their queries with any that those call for.
+READS_BEFORE_MERGING = 500
+REPOSITORIES_MERGED_AT_ONCE = 4
 PAGE_SIZE = "page of pull requests"
 # Pull requests due within this of each other share a query.
 DUE_SLACK_SECONDS = 0.1
@@ -48,28 +56,73 @@ class _Listing(Node):
     pull_requests: Connection[PullNode]
 
 
+class _Reads:
+    """Turns a job's reads into facts: at once, or in batches where they need a merge."""
+
+    def __init__(self, context: JobContext, judge: Judge) -> None:
+        self._context, self._judge = context, judge
+        self._unmerged: defaultdict[int, list[Read]] = defaultdict(list)
+        self._count = 0
+
+    async def add(self, repository: Repository, read: Read) -> None:
+        await self._context.add_facts(repository.id, *repository_news(repository, read.node))
+        if self._judge.needs_github(repository, read):
+            self._unmerged[repository.id].append(read)
+        else:
+            await self._context.add_facts(repository.id, *await self._facts(repository, [read]))
+        self._count += 1
+        if self._count % READS_BEFORE_MERGING == 0:
+            await self.merge()
+
+    async def merge(self) -> None:
+        unmerged, self._unmerged = self._unmerged, defaultdict(list)
+
+        async def merge_in(repository: Repository) -> None:
+            facts = await self._facts(repository, unmerged[repository.id])
+            await self._context.add_facts(repository.id, *facts)
+            # A trigger need not wait for other repositories' merges.
+            await self._context.checkpoint(repository.id)
+
+        repositories = [each for each in self._context.lease.repositories if each.id in unmerged]
+        await map_concurrently(merge_in, repositories, REPOSITORIES_MERGED_AT_ONCE)
+
+    async def _facts(self, repository: Repository, reads: Sequence[Read]) -> list[Fact]:
+        return [each.fact for each in await self._judge.judge(repository, reads)]
+
+
 async def check(context: JobContext) -> None:
     """Ask about the pull requests that are due, and only those."""
-    ids = list(context.lease.subjects)
-    due = await context.store.scan(pulls.due_for_check, ids, context.clock() + DUE_SLACK_SECONDS)
-    bases = await context.store.scan(pulls.base_branches, ids)
-    judge = Judge(
-        bases, context.settle_seconds, context.clock, eager=context.lease.priority < Priority.SWEEP
+    repositories = {each.id: each for each in context.lease.repositories}
+    ids = list(repositories)
+    for repository_id in ids:
+        await context.add_facts(repository_id, ClaimsDue(repository_id))
+    due = await context.store.scan(checks.next_pass, ids, context.clock() + DUE_SLACK_SECONDS)
+    branches = await context.store.scan(pulls.base_branches, ids)
+    reads = _Reads(
+        context, Judge(context.client, branches, context.settle_seconds, random.random())
     )
-    async for pull, node, errors in read_nodes(context.client, CHECK, PullNode, due, FULL_PAGE):
-        if isinstance(node, PullNode) and not errors:
-            await context.add_facts(pull.repository_id, judge.fact(pull.repository_id, pull, node))
+    idle = {pull.node_id for pull in due.in_turn}
+    nudged = await nudge(context, repositories, due.at_once)
+    asked = due.at_once + due.in_turn
+    async for pull, node, errors in read_nodes(context.client, CHECK, PullNode, asked, FULL_PAGE):
+        if isinstance(node, Transient):
+            await _unreadable(context, pull, node)
+        elif node.is_spoilt_by(errors):
+            await _unreadable(context, pull, Unreadable(errors))
         else:
-            await _unreadable(
-                context, pull, node if isinstance(node, Transient) else Unreadable(errors)
-            )
+            eager = _is_eager(context) and pull.node_id not in idle
+            node = with_answer_of(nudged.get(pull.node_id), node)
+            read = Read(pull, node, eager, was_nudged=pull.node_id in nudged)
+            await reads.add(repositories[pull.repository_id], read)
+    await reads.merge()
     pushed_under = Counter(
         pull.repository_id
-        for pull in due
-        if pushed_since_read(bases[pull.repository_id, pull.base_ref], pull)
+        for pull in asked
+        if pushed_since_read(branches.get((pull.repository_id, pull.base_ref)), pull)
     )
     for repository_id in ids:
-        await context.add_facts(repository_id, ChecksDone(repository_id))
+        has_backlog = repository_id in due.backlogged
+        await context.add_facts(repository_id, ChecksDone(repository_id, has_backlog))
         queries = math.ceil(pushed_under[repository_id] / FULL_PAGE)
         context.set_outcome(repository_id, Done(cooldown=queries * COOLDOWN_SECONDS))
 
@@ -84,9 +137,9 @@ async def sweep(context: JobContext) -> None:
         for repository_id in filter(stored.get, ids):
             context.set_outcome(repository_id, Failed(NOT_GRANTED, retry=False))
         return
-    bases = await context.store.scan(pulls.base_branches, ids)
-    judge = Judge(
-        bases, context.settle_seconds, context.clock, eager=context.lease.priority < Priority.SWEEP
+    branches = await context.store.scan(pulls.base_branches, ids)
+    reads = _Reads(
+        context, Judge(context.client, branches, context.settle_seconds, random.random())
     )
 
     first = min(_page_size(context), PULLS_IN_A_LISTING // len(ids))
@@ -102,10 +155,11 @@ async def sweep(context: JobContext) -> None:
         try:
             async for node in _open_pulls(context, repository, page, errors, first):
                 earlier = unlisted.pop(node.number, None)
-                await context.add_facts(repository.id, judge.fact(repository.id, earlier, node))
+                await reads.add(repository, Read(earlier, node, _is_eager(context)))
         except Transient as failure:
             await context.unreadable(repository.id, failure)
-            continue
+            unlisted = {}
+        await reads.merge()
         await context.add_facts(repository.id, *(PullUnlisted(repository.id, n) for n in unlisted))
         context.set_outcome(repository.id, Done())
 
@@ -141,6 +195,11 @@ async def _open_pulls(
             page = failure
 
 
+def _is_eager(context: JobContext) -> bool:
+    """A sweep meets thousands of answers that may be stale, and expects none to change."""
+    return context.lease.priority < Priority.SWEEP
+
+
 def _page_size(context: JobContext) -> int:
     return context.client.identity.batch_sizes.get(PAGE_SIZE, FULL_PAGE)
 
@@ -154,6 +213,8 @@ def _readable(
         failure = Unreadable([error])
         match error.path:
             case ["nodes", _, "pullRequests", "nodes", int(position), *field]:
+                if (node := nodes.get(position)) and not node.is_spoilt_by([error]):
+                    continue
                 nodes.pop(position, None)
                 if field or not failure.is_hidden:
                     context.set_outcome(
@@ -165,10 +226,10 @@ def _readable(
 
 
 async def _unreadable(context: JobContext, pull: Pull, failure: Transient) -> None:
-    await context.add_facts(
-        pull.repository_id, PullUnreadable(pull.repository_id, pull.number, str(failure))
-    )
-    if isinstance(failure, Unreadable) and failure.is_hidden:
+    is_hidden = isinstance(failure, Unreadable) and failure.is_hidden
+    fact = PullUnreadable(pull.repository_id, pull.number, str(failure), is_hidden)
+    await context.add_facts(pull.repository_id, fact)
+    if is_hidden:
         # GitHub hides single pull requests, such as spam. That is no failure of the job.
         await context.add_facts(pull.repository_id, LookAgain("repository", pull.repository_id))
     else:

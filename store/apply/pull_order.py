@@ -2,11 +2,14 @@
 
 from enum import Enum, auto
 
-from store.facts.pulls import PullDetails, PullRead
+from store.facts.pulls import PullDetails
 from store.tables.pulls import BaseBranch, Pull
 
 # How long GitHub's API is given to catch up with its own webhooks, where no clock can tell.
 API_LAG_SECONDS = 10
+# How long a read that is dated before a webhook, and contradicts it, is held to be the wrong one.
+LONGEST_LAG_SECONDS = 120
+BEHIND_ITS_WEBHOOKS = "GitHub's API is behind its webhooks"
 
 
 class Ordering(Enum):
@@ -36,29 +39,35 @@ def read_lags(stored: Pull, read: PullDetails, now: float) -> bool:
     """Whether GitHub's API shows an earlier state than its webhooks have announced."""
     if stored.state == "merged":
         return read.state != "merged"
-    if read.updated_at != stored.updated_at:
-        return read.updated_at < stored.updated_at
+    if read.updated_at > stored.updated_at:
+        return False
+    if read.updated_at < stored.updated_at:
+        # Bounded, since nothing promises that the API ever gives a webhook's `updated_at`.
+        wait = API_LAG_SECONDS if agrees(stored, read) else LONGEST_LAG_SECONDS
+        return is_recent(stored.heard_at, now, wait)
     shows_previous_head = stored.head_sha != read.head_sha == stored.previous_head_sha
-    return shows_previous_head and now < stored.head_moved_at + API_LAG_SECONDS
+    return shows_previous_head and is_recent(stored.head_moved_at, now)
 
 
 def read_ties(stored: Pull, read: PullDetails) -> bool:
     return read.updated_at == stored.updated_at and not agrees(stored, read)
 
 
-def tie_seconds_left(stored: Pull, now: float) -> float:
-    """Within one second no clock exposes a lagging read, so reads go on until none can lag."""
-    return max(0, stored.tied_at + API_LAG_SECONDS - now)
+def tip_lags(branch: BaseBranch | None, tip: str | None, now: float) -> bool:
+    """Whether a read shows the tip that a push has just replaced."""
+    if branch is None or not is_recent(branch.pushed_at, now):
+        return False
+    return branch.previous_sha == tip != branch.pushed_sha
 
 
-def read_is_superseded(stored: Pull, read: PullRead, start_serial: int) -> bool:
-    """Whether the row has changed since the read began."""
-    # If all that came in between was the opening, an UNKNOWN still vouches for the next answer.
-    is_untouched = stored.belief is None and stored.previous_head_sha is None
-    is_same = stored.updated_at == read.pull.updated_at and agrees(stored, read.pull)
-    heard = read.judgement.belief
-    is_first_unknown = heard.saw_unknown and heard.believed == "unknown"
-    return stored.revision > start_serial and not (is_untouched and is_same and is_first_unknown)
+def is_recent(time: float, now: float, seconds: float = API_LAG_SECONDS) -> bool:
+    """A time far in the future came from a wrong clock, and is not waited for."""
+    return abs(now - time) < seconds
+
+
+def lag_seconds_left(since: float, now: float) -> float:
+    """How much longer a read may still miss what happened at that time."""
+    return since + API_LAG_SECONDS - now if is_recent(since, now) else 0
 
 
 def pushed_since_read(base: BaseBranch | None, pull: Pull) -> bool:

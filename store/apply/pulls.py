@@ -2,30 +2,32 @@
 
 import msgspec
 
-from store.apply import triggers
+from store.apply import recency, triggers
 from store.apply.feed import emit
 from store.apply.handlers import Rows, handles
 from store.apply.pull_order import (
+    BEHIND_ITS_WEBHOOKS,
     Ordering,
     compare,
-    read_is_superseded,
+    lag_seconds_left,
     read_lags,
     read_ties,
-    tie_seconds_left,
 )
 from store.backoff import backoff
 from store.db.transaction import Transaction
 from store.facts.pulls import (
     BranchPushed,
     ChecksDone,
+    Judgement,
     PullDelivered,
     PullDetails,
     PullRead,
     PullUnlisted,
     PullUnreadable,
 )
-from store.queries.pulls import next_check_due
-from store.queries.repositories import is_readable
+from store.queries import checks
+from store.queries.operations import pruned_before
+from store.queries.pulls import with_trigger_on_head
 from store.queue.work import enqueue
 from store.tables.installations import Repository
 from store.tables.pulls import BaseBranch, HeadMove, Pull
@@ -43,7 +45,12 @@ def delivered(tx: Transaction, fact: PullDelivered) -> None:
     repository = tx.one(Repository, fact.repository_id)
     news = fact.pull
     pull = tx.get(Pull, (repository.id, news.number))
-    if pull is None:
+    if pull is None and news.updated_at < pruned_before(tx):
+        # It may have been closed and pruned since.
+        if news.state == "open":
+            enqueue(tx, "pulls", repository)
+        return
+    if pull is None or pull.inherited:
         _change(tx, repository, _introduce(tx, repository, news, fact.moved_from), news, fact)
         return
     verdict = compare(pull, news, fact.moved_from)
@@ -69,29 +76,31 @@ def delivered(tx: Transaction, fact: PullDelivered) -> None:
 
 @handles(PullRead, preload=_rows_needed)
 def read(tx: Transaction, fact: PullRead) -> None:
-    repository = tx.one(Repository, fact.repository_id)
+    repository, news = tx.one(Repository, fact.repository_id), fact.pull
     assert tx.cause.is_read, "only a read of GitHub may open a trigger"
-    if not is_readable(tx, repository):
+    if not recency.may_store_read(tx, repository):
         return
-    pull = tx.get(Pull, (repository.id, fact.pull.number))
-    if pull is None:
-        pull = _introduce(tx, repository, fact.pull)
-    elif read_is_superseded(pull, fact, tx.cause.start_serial):
+    pull = tx.get(Pull, (repository.id, news.number))
+    if pull is None or pull.inherited:
+        pull = _introduce(tx, repository, news)
+    elif pull.revision > tx.cause.start_serial:
         _enqueue_check(tx, repository, pull)
         return
-    elif read_lags(pull, fact.pull, tx.now):
-        _retry(tx, repository, pull, "GitHub's API is behind its webhooks")
+    elif read_lags(pull, news, tx.now) or fact.head_tip == pull.head_sha != news.head_sha:
+        _retry(tx, repository, pull, BEHIND_ITS_WEBHOOKS)
         return
-    elif read_ties(pull, fact.pull):
+    elif read_ties(pull, news):
         pull.tied_at = tx.now
-    _change(tx, repository, pull, fact.pull)
-    pull.base_sha, pull.base_revision = fact.base_sha, tx.cause.start_serial
+    # An earlier date would let old deliveries apply again, so only one in the future gives way.
+    updated_at = max(news.updated_at, min(pull.updated_at, tx.now // 1))
+    _change(tx, repository, pull, msgspec.structs.replace(news, updated_at=updated_at))
+    pull.base_sha, pull.base_revision = fact.base_tip, tx.cause.start_serial
     pull.checked_at, pull.check_due_at = tx.now, None
     pull.failures, pull.last_error = 0, None
-    pauses = [tie_seconds_left(pull, tx.now)]
+    # Within one second no date exposes a lagging read, so one more follows when none can lag.
+    pauses = [lag_seconds_left(pull.tied_at, tx.now)]
     if pull.state == "open":
-        pull.belief, pull.mergeability = fact.judgement.belief, fact.judgement.mergeability
-        triggers.follow(tx, repository, pull)
+        _record(tx, repository, pull, fact.judgement)
         pauses.append(fact.judgement.ask_again_in or 0)
     if any(pauses):
         _enqueue_check(tx, repository, pull, min(filter(None, pauses)))
@@ -100,39 +109,76 @@ def read(tx: Transaction, fact: PullRead) -> None:
 
 @handles(PullUnreadable)
 def unreadable(tx: Transaction, fact: PullUnreadable) -> None:
-    if pull := tx.get(Pull, (fact.repository_id, fact.number)):
-        _retry(tx, tx.one(Repository, fact.repository_id), pull, fact.error)
+    repository = tx.one(Repository, fact.repository_id)
+    if pull := tx.get(Pull, (repository.id, fact.number)):
+        if fact.is_hidden and pull.revision <= tx.cause.start_serial:
+            _record(tx, repository, pull, Judgement("access_lost"))
+            pull.base_revision, pull.revision = tx.cause.start_serial, tx.next_serial()
+        _retry(tx, repository, pull, fact.error)
 
 
 @handles(PullUnlisted)
 def unlisted(tx: Transaction, fact: PullUnlisted) -> None:
     repository = tx.one(Repository, fact.repository_id)
-    _enqueue_check(tx, repository, tx.one(Pull, (repository.id, fact.number)))
+    if pull := tx.get(Pull, (repository.id, fact.number)):
+        _enqueue_check(tx, repository, pull)
 
 
 @handles(ChecksDone)
 def checks_done(tx: Transaction, fact: ChecksDone) -> None:
-    if due_at := next_check_due(tx, fact.repository_id):
-        enqueue(tx, "conflicts", tx.one(Repository, fact.repository_id), delay=due_at - tx.now)
+    repository = tx.one(Repository, fact.repository_id)
+    if due_at := checks.next_check_due(tx, repository.id):
+        delay = min(due_at - tx.now, checks.LONGEST_PAUSE_SECONDS)
+        enqueue(tx, "conflicts", repository, delay=delay)
+    if fact.has_backlog:
+        enqueue(tx, "conflicts", repository, delay=checks.TURN_SECONDS)
 
 
-@handles(BranchPushed)
+@handles(BranchPushed, preload=lambda fact: [(BaseBranch, (fact.repository_id, fact.branch))])
 def branch_pushed(tx: Transaction, fact: BranchPushed) -> None:
     # One row for the branch, however many pull requests target it.
-    if branch := tx.get(BaseBranch, (fact.repository_id, fact.branch)):
-        branch.pushed_sha, branch.revision = fact.sha, tx.next_serial()
-        tx.put(branch)
-        enqueue(tx, "conflicts", tx.one(Repository, fact.repository_id), Priority.CONFLICTS)
+    branch = tx.get(BaseBranch, (fact.repository_id, fact.branch))
+    if branch is None:
+        return
+    repository = tx.one(Repository, fact.repository_id)
+    branch.previous_sha, branch.pushed_sha, branch.pushed_at = fact.before, fact.after, tx.now
+    branch.revision = tx.next_serial()
+    if branch.is_head:
+        pulls = with_trigger_on_head(tx, repository.id, branch.name)
+        branch.is_head = bool(pulls)
+        for pull in pulls:
+            # Any other push may be old news, and a deletion closes the pull request.
+            if fact.after and fact.before == pull.head_sha:
+                _record(tx, repository, pull, Judgement("head_moved"))
+                pull.revision = tx.next_serial()
+            _enqueue_check(tx, repository, pull)
+    tx.put(branch)
+    enqueue(tx, "conflicts", repository, Priority.CONFLICTS)
+
+
+def _record(tx: Transaction, repository: Repository, pull: Pull, judgement: Judgement) -> None:
+    pull.belief, pull.mergeability = judgement.belief, judgement.mergeability
+    pull.merge, pull.disputed = judgement.merge, judgement.disputed
+    pull.last_error = judgement.error
+    if judgement.trigger == "open":
+        assert judgement.merge is not None
+        triggers.open_or_renew(tx, repository, pull, judgement.merge)
+        _watch_head(tx, pull)
+    elif judgement.trigger != "leave" and pull.trigger_id:
+        triggers.end(tx, repository, pull.trigger_id, judgement.trigger)
+        pull.trigger_id = None
 
 
 def _introduce(
     tx: Transaction, repository: Repository, news: PullDetails, moved_from: str | None = None
 ) -> Pull:
     pull = Pull(repository_id=repository.id, **msgspec.structs.asdict(news))
-    pull.head_sha = moved_from or news.head_sha
+    pull.head_sha, pull.heard_at = moved_from or news.head_sha, tx.now
+    if inherited := tx.get(Pull, (repository.id, news.number)):
+        pull.last_move_id = inherited.last_move_id
     _watch_base(tx, pull)
     event: EventType = "pull_request.opened" if pull.state == "open" else "pull_request.closed"
-    emit(tx, event, repository, pull_view(pull, repository.name))
+    emit(tx, event, repository, pull_view(pull, repository.name), initial=tx.cause.is_read)
     if pull.state == "open" and tx.cause.is_webhook:
         _enqueue_check(tx, repository, pull)
     return pull
@@ -168,16 +214,20 @@ def _change(
         else:
             ending = news.state
         changes.append((event, (pull.state, news.state)))
-    reopened = pull.state != news.state == "open"
+    if reopened := pull.state != news.state == "open":
+        _watch_base(tx, pull)
+    if news.updated_at > pull.updated_at:
+        pull.heard_at = tx.now
 
     pull.state, pull.head_sha, pull.head_ref = news.state, news.head_sha, news.head_ref
     pull.draft, pull.from_fork, pull.updated_at = news.draft, news.from_fork, news.updated_at
-    pull.revision = tx.next_serial()
+    pull.author, pull.revision = news.author, tx.next_serial()
     tx.put(pull)
 
     trigger_id = pull.trigger_id
     if ending:
         pull.belief, pull.mergeability, pull.trigger_id = None, "unknown", None
+        pull.merge, pull.disputed = None, False
     for event, change in changes:
         emit(tx, event, repository, pull_view(pull, repository.name), change)
     if trigger_id and ending:
@@ -212,12 +262,25 @@ def _watch_base(tx: Transaction, pull: Pull) -> None:
         tx.put(BaseBranch(repository_id=pull.repository_id, name=pull.base_ref))
 
 
+def _watch_head(tx: Transaction, pull: Pull) -> None:
+    if pull.from_fork:
+        return
+    new = BaseBranch(repository_id=pull.repository_id, name=pull.head_ref)
+    branch = tx.get(BaseBranch, (pull.repository_id, pull.head_ref)) or new
+    if not branch.is_head:
+        branch.is_head = True
+        tx.put(branch)
+
+
 def _retry(tx: Transaction, repository: Repository, pull: Pull, error: str) -> None:
-    _enqueue_check(tx, repository, pull, backoff(pull.failures, longest=900))
+    _enqueue_check(
+        tx, repository, pull, backoff(pull.failures, longest=checks.LONGEST_PAUSE_SECONDS)
+    )
     pull.failures, pull.last_error = pull.failures + 1, error
 
 
 def _enqueue_check(tx: Transaction, repository: Repository, pull: Pull, delay: float = 0) -> None:
+    delay = min(delay, checks.LONGEST_PAUSE_SECONDS)
     pull.check_due_at = tx.now + delay
     tx.put(pull)
     priority = Priority.SWEEP if tx.cause.priority == Priority.SWEEP else Priority.CONFLICTS

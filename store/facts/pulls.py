@@ -1,13 +1,12 @@
 """Facts about pull requests and their branches."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 from store.facts import Fact
-from store.tables.pulls import Belief
-from store.vocabulary import (
-    Mergeability,
-    PullState,
-)
+from store.tables.pulls import Belief, Merge
+from store.vocabulary import EndReason, Mergeability, PullState
 
 
 class PullDetails(Struct, frozen=True):
@@ -20,6 +19,7 @@ class PullDetails(Struct, frozen=True):
     from_fork: bool
     draft: bool
     updated_at: float
+    author: str | None = None
 
 
 class PullDelivered(Fact, frozen=True):
@@ -30,9 +30,16 @@ class PullDelivered(Fact, frozen=True):
 
 
 class Judgement(Struct, frozen=True):
-    belief: Belief
-    mergeability: Mergeability
-    ask_again_in: float | None
+    """What follows from one read, as `reconcile.conflicts.decision` has decided it."""
+
+    # "open" also keeps a live trigger, and "leave" opens none. A reason ends one that is live.
+    trigger: Literal["open", "leave"] | EndReason
+    belief: Belief | None = None
+    mergeability: Mergeability = "unknown"
+    ask_again_in: float | None = None
+    merge: Merge | None = None
+    disputed: bool = False
+    error: str | None = None
 
 
 class PullRead(Fact, frozen=True):
@@ -40,7 +47,9 @@ class PullRead(Fact, frozen=True):
 
     repository_id: int
     pull: PullDetails
-    base_sha: str | None
+    # The live tips of the two branches. GitHub's record of the head can trail its branch.
+    head_tip: str | None
+    base_tip: str | None
     judgement: Judgement
 
 
@@ -48,6 +57,7 @@ class PullUnreadable(Fact, frozen=True):
     repository_id: int
     number: int
     error: str
+    is_hidden: bool
 
 
 class PullUnlisted(Fact, frozen=True):
@@ -61,9 +71,19 @@ class ChecksDone(Fact, frozen=True):
     """One pass of conflict checks is over. Pull requests that are due later need another."""
 
     repository_id: int
+    # Some whose base was pushed are still waiting for their turn.
+    has_backlog: bool
+
+
+class ClaimsDue(Fact, frozen=True):
+    """Claims in this repository may have run out."""
+
+    repository_id: int
 
 
 class BranchPushed(Fact, frozen=True):
     repository_id: int
     branch: str
-    sha: str | None
+    before: str | None
+    # None if the push deleted the branch.
+    after: str | None

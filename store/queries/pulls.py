@@ -5,40 +5,35 @@ from functools import cache
 import sqlalchemy as sa
 
 from store.db.reader import Reader
-from store.db.records import LAYOUTS, table
-from store.db.sql import Statement, among, as_list, param, using_index
+from store.db.records import LAYOUTS, Row, table
+from store.db.sql import Condition, Statement, among, as_list, param, using_index
 from store.errors import NotFound
 from store.queries import repositories
+from store.queries.checks import BASE_WAS_PUSHED, next_pass
 from store.queries.move_history import history
 from store.tables.installations import Repository
-from store.tables.pulls import CLOSED_AND_DUE, BaseBranch, HeadMove, Pull
-from store.tenants.scope import Scope, scope_of
+from store.tables.pulls import BaseBranch, HeadMove, Pull, Trigger
+from store.tenants.scope import EVERYTHING, Scope, scope_of, sees_all
 from store.views.pulls import PullView, pull_view
 
 _branches, _moves = table(BaseBranch), table(HeadMove)
-_pulls, _repositories = table(Pull), table(Repository)
+_pulls, _repositories, _triggers = table(Pull), table(Repository), table(Trigger)
 
-_is_open = _pulls.c.state == "open"
-_in_repositories = among(_pulls.c.repository_id, param("ids"))
-_OPEN = using_index(sa.select(_pulls), _pulls, "pulls_by_state").where(_in_repositories, _is_open)
-_OPEN_PAGE = (
-    using_index(sa.select(_pulls), _pulls, "pulls_by_state")
-    .where(_pulls.c.repository_id == param("id"), _is_open, _pulls.c.number > param("after"))
-    .order_by(_pulls.c.number)
-    .limit(param("limit"))
+_open = using_index(sa.select(_pulls), _pulls, "pulls_by_state").where(_pulls.c.state == "open")
+_OPEN = _open.where(among(_pulls.c.repository_id, param("ids")))
+_NAMED = sa.select(_repositories.c.name, _pulls, BASE_WAS_PUSHED).join(
+    _pulls, _pulls.c.repository_id == _repositories.c.id
 )
-_base_was_pushed = sa.exists().where(
-    _branches.c.repository_id == _pulls.c.repository_id,
-    _branches.c.name == _pulls.c.base_ref,
-    _branches.c.revision > _pulls.c.base_revision,
-)
-_is_due = _pulls.c.check_due_at <= param("until")
-_CLOSED = using_index(sa.select(_pulls), _pulls, "closed_pulls_due").where(
-    _in_repositories, sa.text(CLOSED_AND_DUE)
-)
-_DUE = sa.union_all(_OPEN.where(_is_due | _base_was_pushed), _CLOSED.where(_is_due))
-_NEXT_DUE = sa.union_all(
-    *(each.with_only_columns(sa.func.min(_pulls.c.check_due_at)) for each in (_OPEN, _CLOSED))
+_WITH_TRIGGER_ON_HEAD = (
+    sa.select(_pulls)
+    .select_from(_triggers)
+    .join(
+        _pulls,
+        (_pulls.c.repository_id == _triggers.c.repository_id)
+        & (_pulls.c.number == _triggers.c.number),
+    )
+    .where(_triggers.c.repository_id == param("id"), _triggers.c.ended_at.is_(None))
+    .where(_triggers.c.head_ref == param("branch"), sa.not_(_triggers.c.from_fork))
 )
 _BRANCHES = sa.select(_branches).where(among(_branches.c.repository_id, param("ids")))
 _chain = sa.select(_moves).where(_moves.c.id == param("last")).cte("chain", recursive=True)
@@ -48,33 +43,49 @@ _MOVES = sa.select(_chain).order_by(_chain.c.id)
 
 def find(db: Reader, factory: str, name: str, number: int) -> tuple[Pull, str]:
     """The pull request, and its repository's name as GitHub spells it."""
-    statement = _by_number(scope_of(factory))
-    for spelling, *row in db.rows(statement, factory=factory, name=name.lower(), number=number):
-        return LAYOUTS[Pull].from_row(row), spelling
-    raise NotFound(f"no pull request {name}#{number} is known")
+    spelling, *row, _ = _row(db, factory, name, number)
+    return LAYOUTS[Pull].from_row(row), spelling
 
 
-def open_page(db: Reader, factory: str, name: str, after: int, limit: int) -> list[PullView]:
+def view(db: Reader, factory: str, name: str, number: int) -> PullView:
+    spelling, *row = _row(db, factory, name, number)
+    return _view(row, spelling)
+
+
+def open_page(
+    db: Reader, factory: str, name: str, after: int, limit: int, author: str | None = None
+) -> list[PullView]:
     repository = repositories.find(db, factory, name)
-    pulls = db.records(Pull, _OPEN_PAGE, id=repository.id, after=after, limit=limit)
-    return [pull_view(pull, repository.name) for pull in pulls]
+    statement = _open_page(scope_of(factory), author is not None)
+    given = {"id": repository.id, "after": after, "author": author and author.lower()}
+    return [_view(row, repository.name) for row in db.rows(statement, limit=limit, **given)]
+
+
+def disputed(db: Reader, name: str | None) -> list[PullView]:
+    """For the operator: in every repository, or in the one of this name."""
+    statement = _NAMED.where(_pulls.c.disputed, repositories.IS_NAMED if name else sa.true())
+    ordered = statement.order_by(_repositories.c.name_key, _pulls.c.number)
+    return [_view(row, spelling) for spelling, *row in db.rows(ordered, name=name and name.lower())]
 
 
 def head_moves(db: Reader, factory: str, name: str, number: int) -> list[HeadMove]:
     pull, _ = find(db, factory, name, number)
-    return history(db.records(HeadMove, _MOVES, last=pull.last_move_id))
+    first = 0 if sees_all(factory) else db.one(Repository, pull.repository_id).owned_since
+    moves = db.records(HeadMove, _MOVES, last=pull.last_move_id)
+    return history([move for move in moves if move.id > first])
 
 
 def still_open(db: Reader, repository_ids: list[int]) -> list[Pull]:
     return db.records(Pull, _OPEN, ids=as_list(repository_ids))
 
 
+def with_trigger_on_head(db: Reader, repository_id: int, branch: str) -> list[Pull]:
+    return db.records(Pull, _WITH_TRIGGER_ON_HEAD, id=repository_id, branch=branch)
+
+
 def due_for_check(db: Reader, repository_ids: list[int], until: float) -> list[Pull]:
-    return db.records(Pull, _DUE, ids=as_list(repository_ids), until=until)
-
-
-def next_check_due(db: Reader, repository_id: int) -> float | None:
-    return min(filter(None, db.column(_NEXT_DUE, ids=as_list([repository_id]))), default=None)
+    due = next_pass(db, repository_ids, until)
+    return due.at_once + due.in_turn
 
 
 def base_branches(db: Reader, repository_ids: list[int]) -> dict[tuple[int, str], BaseBranch]:
@@ -82,11 +93,35 @@ def base_branches(db: Reader, repository_ids: list[int]) -> dict[tuple[int, str]
     return {(branch.repository_id, branch.name): branch for branch in branches}
 
 
+def _row(db: Reader, factory: str, name: str, number: int) -> Row:
+    statement = _by_number(scope_of(factory))
+    for row in db.rows(statement, factory=factory, name=name.lower(), number=number):
+        return row
+    raise NotFound(f"no pull request {name}#{number} is known")
+
+
+def _view(row: Row, repository: str) -> PullView:
+    *columns, base_was_pushed = row
+    return pull_view(LAYOUTS[Pull].from_row(columns), repository, base_was_pushed=base_was_pushed)
+
+
+def _own(scope: Scope) -> Condition:
+    return sa.true() if scope is EVERYTHING else ~_pulls.c.inherited
+
+
+@cache
+def _open_page(scope: Scope, by_author: bool) -> Statement:
+    statement = (
+        _open.add_columns(BASE_WAS_PUSHED)
+        .where(_pulls.c.repository_id == param("id"), _pulls.c.number > param("after"), _own(scope))
+        .order_by(_pulls.c.number)
+        .limit(param("limit"))
+    )
+    is_by_author = sa.func.lower(_pulls.c.author) == param("author")
+    return statement.where(is_by_author) if by_author else statement
+
+
 @cache
 def _by_number(scope: Scope) -> Statement:
-    return (
-        sa.select(_repositories.c.name, _pulls)
-        .join(_pulls, _pulls.c.repository_id == _repositories.c.id)
-        .where(repositories.IS_NAMED, scope.one_repository)
-        .where(_pulls.c.number == param("number"))
-    )
+    is_seen = scope.one_repository & _own(scope)
+    return _NAMED.where(repositories.IS_NAMED, is_seen, _pulls.c.number == param("number"))

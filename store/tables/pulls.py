@@ -1,4 +1,4 @@
-"""Pull requests, their branches and their conflict triggers."""
+"""Pull requests, their branches, their conflict triggers and the claims on those."""
 
 from msgspec import Struct
 from sqlalchemy import Index, String
@@ -16,7 +16,7 @@ from store.vocabulary import (
 
 @record
 class BaseBranch(Table, table=True):
-    """A branch that a pull request has targeted, and the last push delivered for it."""
+    """A pull request's base or a trigger's head, and the last push delivered for it."""
 
     __tablename__ = "base_branches"
     __table_args__ = CLUSTERED
@@ -25,17 +25,33 @@ class BaseBranch(Table, table=True):
     name: str = Field(primary_key=True)
     pushed_sha: str | None = None
     revision: int = 0
+    previous_sha: str | None = None
+    pushed_at: float = 0
+    # A trigger may be live on it. This spares pushes to other branches the search for one.
+    is_head: bool = False
 
 
 class Belief(Struct, frozen=True, omit_defaults=True):
-    """What has been heard about one head on one base branch."""
+    """What GitHub last said of one head on one base branch."""
 
-    believed: Mergeability = "unknown"
-    provisional: Mergeability = "unknown"
-    provisional_since: float = 0
-    saw_unknown: bool = False
-    base_moved: bool = False
+    answer: Mergeability = "unknown"
+    # When it began to give this answer.
+    since: float = 0
+    # Until then, the answer may be about the commits before the last push.
+    stale_until: float = 0
     asks: int = 0
+    # When REST was last asked, during this run of UNKNOWN.
+    nudged_at: float = 0
+
+
+class Merge(Struct, frozen=True):
+    """The outcome of hookstate's own merge of two commits. It is clean if no file conflicts."""
+
+    head_sha: str
+    base_sha: str
+    merge_base_sha: str
+    conflicting_files: list[str]
+    is_complete: bool
 
 
 # Rare, so that a head move touches no index of due times.
@@ -61,6 +77,11 @@ class Pull(Table, table=True):
     from_fork: bool
     draft: bool
     updated_at: float
+    author: str | None = None
+    # When `updated_at` last advanced, by our clock.
+    heard_at: float = 0
+    # Last heard of under a former owner, so the present one is not shown it.
+    inherited: bool = False
     revision: int = 0
     last_move_id: int | None = None
     previous_head_sha: str | None = None
@@ -72,6 +93,8 @@ class Pull(Table, table=True):
     base_revision: int = 0
     mergeability: Mergeability = Field(default="unknown", sa_type=String)
     belief: Belief | None = Field(default=None, sa_type=JsonText)
+    merge: Merge | None = Field(default=None, sa_type=JsonText)
+    disputed: bool = False
     trigger_id: str | None = None
     check_due_at: float | None = None
     checked_at: float | None = None
@@ -128,3 +151,31 @@ class Trigger(Table, table=True):
     checked_at: float
     ended_at: float | None = None
     end_reason: EndReason | None = Field(default=None, sa_type=String)
+    author: str | None = None
+    # The proof, for `head_sha` and `base_sha`. Release 0.1 opened triggers without one.
+    merge: Merge | None = Field(default=None, sa_type=JsonText)
+
+
+@record
+class Claim(Table, table=True):
+    """Who builds a conflict. It belongs to the head commit, so it outlives a trigger's id."""
+
+    __tablename__ = "claims"
+    __table_args__ = CLUSTERED
+
+    repository_id: int = Field(primary_key=True)
+    number: int = Field(primary_key=True)
+    head_sha: str = Field(primary_key=True)
+    factory: str
+    # None once it has been released, or its lapse has been announced.
+    holder: str | None
+    claimed_at: float
+    expires_at: float
+    attempt: int
+
+    @property
+    def term(self) -> float:
+        return self.expires_at - self.claimed_at
+
+    def is_held(self, now: float) -> bool:
+        return self.holder is not None and now < self.expires_at

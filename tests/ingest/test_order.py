@@ -529,7 +529,7 @@ MERGED, MOVED_AT = {"state": "merged"}, 1000
 
 
 def stored(changes):
-    return Pull(repository_id=1, previous_head_sha="A", head_moved_at=MOVED_AT, **DETAILS | changes)
+    return Pull(repository_id=1, previous_head_sha="A", head_moved_at=MOVED_AT, heard_at=MOVED_AT, **DETAILS | changes)
 
 
 @pytest.mark.parametrize(
@@ -560,7 +560,11 @@ def test_standing(row, news, moved_from, expected):
     ("row", "read", "seconds_since_move", "expected"),
     [
         pytest.param({}, {}, 0, False, id="the-same"),
-        pytest.param({}, EARLIER, 3600, True, id="earlier-however-long-ago"),
+        pytest.param({}, EARLIER, 1, True, id="earlier"),
+        pytest.param({}, EARLIER, API_LAG_SECONDS, False, id="earlier-for-good-and-agreeing"),
+        pytest.param({}, EARLIER | {"draft": True}, 60, True, id="earlier-and-disagreeing"),
+        pytest.param({}, EARLIER | {"draft": True}, 120, False, id="disagreeing-for-good"),
+        pytest.param({}, EARLIER, -86400, False, id="heard-under-a-clock-that-ran-ahead"),
         pytest.param({}, LATER | {"head_sha": "A"}, 0, False, id="later-back-on-the-former-head"),
         pytest.param({}, {"head_sha": "A"}, 0, True, id="tie-former-head-just-after-the-move"),
         pytest.param({}, {"head_sha": "A"}, API_LAG_SECONDS, False, id="tie-former-head-lasts"),

@@ -1,0 +1,46 @@
+"""What is remembered of git objects, which never change. Bounded, and in memory only."""
+
+from collections.abc import Hashable
+from typing import Any, Generic, TypeVar
+from weakref import WeakKeyDictionary
+
+import msgspec
+from cachetools import LRUCache
+
+from reconcile.github.client import GitHub
+
+T = TypeVar("T")
+
+# What a key and its place in the cache take.
+ENTRY_BYTES = 500
+
+
+class Cache(Generic[T]):
+    """Values are kept packed, so their size is small and known.
+
+    Every key holds a repository's id. Knowing an object's id does not let anyone read it, so
+    what was fetched from one repository never answers for another.
+    """
+
+    def __init__(self, shape: Any, megabytes: int) -> None:
+        self._decode = msgspec.msgpack.Decoder(shape).decode
+        self._room = megabytes * 2**20
+        self._by_github: WeakKeyDictionary[GitHub, LRUCache[Hashable, bytes]] = WeakKeyDictionary()
+
+    def get(self, github: GitHub, repository_id: int, key: Hashable) -> T | None:
+        packed = self._of(github).get((repository_id, key))
+        return None if packed is None else self._decode(packed)
+
+    def put(self, github: GitHub, repository_id: int, key: Hashable, value: T) -> None:
+        packed = msgspec.msgpack.encode(value)
+        if _size(packed) <= self._room // 2:
+            self._of(github)[repository_id, key] = packed
+
+    def _of(self, github: GitHub) -> LRUCache[Hashable, bytes]:
+        if github not in self._by_github:
+            self._by_github[github] = LRUCache(self._room, _size)
+        return self._by_github[github]
+
+
+def _size(packed: bytes) -> int:
+    return len(packed) + ENTRY_BYTES

@@ -1,0 +1,187 @@
+"""One repository's trees and blobs, fetched many to a query."""
+
+import base64
+import hashlib
+from collections.abc import Hashable, Iterable, Mapping
+from contextlib import suppress
+from functools import cache
+from typing import Any, TypeVar
+
+from msgspec import Struct
+
+from reconcile.conflicts.cache import Cache
+from reconcile.conflicts.tree_merge import Entry, Tree
+from reconcile.context import path_of
+from reconcile.github.client import Client, shaped
+from reconcile.github.failures import GitHubError, TooHeavy, Transient
+from reconcile.github.nodes import OUTAGE_AFTER, Node, Unreadable
+
+T = TypeVar("T")
+
+TREES_IN_A_QUERY, SIZES_IN_A_QUERY, BLOBS_IN_A_QUERY = 50, 300, 100
+# GraphQL cuts `Blob.text` here.
+LONGEST_TEXT_BYTES = 512_000
+
+_ENTRIES = "entries { nameRaw mode oid }"
+TREE = f"... on Commit {{ tree {{ {_ENTRIES} }} }} ... on Tree {{ {_ENTRIES} }}"
+SIZE = "... on Blob { byteSize }"
+TEXT = "... on Blob { text }"
+
+
+class _Size(Node):
+    byte_size: int
+
+
+class _Entry(Node):
+    name_raw: bytes
+    mode: int
+    oid: str
+
+
+class _Tree(Node):
+    entries: list[_Entry] | None = None
+    tree: "_Tree | None" = None
+
+
+class _Text(Node):
+    text: str | None
+
+
+class _Objects(Struct):
+    node: dict[str, Any] | None
+
+
+class _Content(Struct):
+    content: str
+
+
+# One cache for each kind, so that a few large blobs cannot push out many small answers.
+_TREES: Cache[Tree] = Cache(dict[bytes, Entry], megabytes=10)
+_SIZES: Cache[int] = Cache(int, megabytes=3)
+_BLOBS: Cache[bytes] = Cache(bytes, megabytes=6)
+
+
+class CannotMerge(Transient):
+    """Something that a merge needs is missing or past a limit. Its message quotes no file."""
+
+
+@cache
+def query(fields: str, count: int) -> str:
+    variables = "".join(f", $o{n}: GitObjectID!" for n in range(count))
+    objects = " ".join(f"o{n}: object(oid: $o{n}) {{ ...Wanted }}" for n in range(count))
+    return (
+        f"query Objects($repository: ID!{variables}) "
+        f"{{ node(id: $repository) {{ ... on Repository {{ {objects} }} }} }} "
+        f"fragment Wanted on GitObject {{ {fields} }}"
+    )
+
+
+class GitObjects:
+    """An object that GitHub does not give is left out of an answer, and `missing` says why."""
+
+    def __init__(self, client: Client, repository_id: int, node_id: str, name: str) -> None:
+        self._client, self._id, self._node_id, self._name = client, repository_id, node_id, name
+        self._failures: dict[str, GitHubError] = {}
+        self._too_heavy = 0
+
+    async def trees(self, oids: Iterable[str]) -> dict[str, Tree]:
+        """A commit's id stands for its root tree."""
+        found, wanted = self._recall_all(_TREES, oids)
+        for start in range(0, len(wanted), TREES_IN_A_QUERY):
+            batch = wanted[start : start + TREES_IN_A_QUERY]
+            for oid, node in (await self._fetch(TREE, _Tree, batch)).items():
+                if (entries := (node.tree or node).entries) is not None:
+                    found[oid] = {each.name_raw: Entry(each.mode, each.oid) for each in entries}
+                    self.remember(_TREES, oid, found[oid])
+        return found
+
+    async def sizes(self, oids: Iterable[str]) -> dict[str, int]:
+        found, wanted = self._recall_all(_SIZES, oids)
+        for start in range(0, len(wanted), SIZES_IN_A_QUERY):
+            batch = wanted[start : start + SIZES_IN_A_QUERY]
+            for oid, node in (await self._fetch(SIZE, _Size, batch)).items():
+                found[oid] = node.byte_size
+                self.remember(_SIZES, oid, node.byte_size)
+        return found
+
+    async def blobs(self, sizes: Mapping[str, int]) -> dict[str, bytes]:
+        """GraphQL gives many at once, but only as decoded text. REST gives the others' bytes."""
+        found, wanted = self._recall_all(_BLOBS, sizes)
+        small = [oid for oid in wanted if sizes[oid] <= LONGEST_TEXT_BYTES]
+        texts: dict[str, _Text] = {}
+        for start in range(0, len(small), BLOBS_IN_A_QUERY):
+            texts |= await self._fetch(TEXT, _Text, small[start : start + BLOBS_IN_A_QUERY])
+        for oid in wanted:
+            try:
+                found[oid] = await self.content(oid, texts.pop(oid, _Text(None)).text)
+            except GitHubError as failure:
+                self._failures[oid] = failure
+            else:
+                self.remember(_BLOBS, oid, found[oid])
+        return found
+
+    async def content(self, oid: str, text: str | None) -> bytes:
+        """A blob's bytes: from the text that GraphQL gave if that is exact, or else from REST."""
+        if _has_id(content := (text or "").encode(errors="replace"), oid):
+            return content
+        answer = await self.get("git/blobs/{file_sha}", _Content, file_sha=oid)
+        with suppress(ValueError):
+            if _has_id(content := base64.b64decode(answer.content), oid):
+                return content
+        raise Transient("GitHub gave a file's content that does not match its id")
+
+    async def get(self, path: str, shape: type[T], **variables: str) -> T:
+        """A REST answer from under this repository's path."""
+        return await self._client.get_uncached(
+            "/repos/{owner}/{repo}/" + path, shape, **path_of(self._name), **variables
+        )
+
+    def missing(self, oid: str) -> CannotMerge:
+        reason = self._failures.get(oid, Unreadable([]))
+        return CannotMerge(f"git object {oid[:7]} is missing: {reason}")
+
+    def recall(self, cache: Cache[T], key: Hashable) -> T | None:
+        return cache.get(self._client.github, self._id, key)
+
+    def remember(self, cache: Cache[T], key: Hashable, value: T) -> None:
+        cache.put(self._client.github, self._id, key, value)
+
+    def _recall_all(self, cache: Cache[T], oids: Iterable[str]) -> tuple[dict[str, T], list[str]]:
+        known = {oid: self.recall(cache, oid) for oid in sorted(set(oids))}
+        found = {oid: value for oid, value in known.items() if value is not None}
+        return found, [oid for oid in known if oid not in found]
+
+    async def _fetch(self, fields: str, shape: type[T], oids: list[str]) -> dict[str, T]:
+        """In one query, or in halves where GitHub finds that too heavy."""
+        aliases = {f"o{n}": oid for n, oid in enumerate(oids)}
+        try:
+            answer, errors = await self._client.graphql(
+                query(fields, len(oids)), _Objects, repository=self._node_id, **aliases
+            )
+        except TooHeavy as failure:
+            if len(oids) == 1:
+                self._failures[oids[0]] = failure
+                self._too_heavy += 1
+                if self._too_heavy >= OUTAGE_AFTER:
+                    raise
+                return {}
+            first = await self._fetch(fields, shape, oids[: len(oids) // 2])
+            return first | await self._fetch(fields, shape, oids[len(oids) // 2 :])
+        if answer.node is None:
+            raise Unreadable(errors)
+        found = {}
+        for alias, oid in aliases.items():
+            own = [error for error in errors if (error.path or [])[:2] in ([], ["node", alias])]
+            # A tree with an error in it may lack entries, which would read as deleted files.
+            if own or not answer.node.get(alias):
+                self._failures[oid] = Unreadable(own)
+            else:
+                found[oid] = shaped(answer.node[alias], shape)
+        return found
+
+
+def _has_id(content: bytes, oid: str) -> bool:
+    digest = hashlib.new("sha1" if len(oid) == 40 else "sha256", usedforsecurity=False)
+    digest.update(b"blob %d\0" % len(content))
+    digest.update(content)
+    return digest.hexdigest() == oid

@@ -1,0 +1,150 @@
+"""From reads of pull requests to facts: making the merges that they call for, and deciding."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from reconcile.conflicts.decision import Earlier, Pace, Reading, decide, needs_merge
+from reconcile.conflicts.git_objects import CannotMerge, GitObjects
+from reconcile.conflicts.merge_bases import Pair
+from reconcile.conflicts.mergeability import PullNode
+from reconcile.conflicts.proof import merge_all
+from reconcile.context import is_access_lost
+from reconcile.github.client import Client
+from reconcile.github.failures import GitHubError, Wait
+from store.apply.pull_order import (
+    BEHIND_ITS_WEBHOOKS,
+    lag_seconds_left,
+    pushed_since_read,
+    read_lags,
+    tip_lags,
+)
+from store.facts import Fact
+from store.facts.pulls import Judgement, PullRead
+from store.facts.repositories import RepositoryRead
+from store.tables.installations import Repository
+from store.tables.pulls import BaseBranch, Merge, Pull
+
+
+class Read(NamedTuple):
+    """A pull request as GitHub shows it, and as it was stored before that read began."""
+
+    stored: Pull | None
+    node: PullNode
+    eager: bool = True
+    was_nudged: bool = False
+
+
+class Judged(NamedTuple):
+    fact: PullRead
+    # Why a merge that was needed could not be made.
+    failure: GitHubError | None
+
+
+def repository_news(repository: Repository, node: PullNode) -> list[Fact]:
+    """To be stored before the pull request, since it decides whether that may be."""
+    name, is_archived = node.repository.name_with_owner, node.repository.is_archived
+    if (name, is_archived) == (repository.name, repository.archived):
+        return []
+    return [RepositoryRead(repository.id, name, is_archived)]
+
+
+class Judge:
+    def __init__(
+        self,
+        client: Client,
+        branches: Mapping[tuple[int, str], BaseBranch],
+        settle: float,
+        jitter: float = 0,
+    ) -> None:
+        self._client, self._branches = client, branches
+        self._settle, self._jitter, self._clock = settle, jitter, client.github.clock
+
+    def needs_github(self, repository: Repository, read: Read) -> bool:
+        """Whether judging this read takes a merge that has yet to be made."""
+        return isinstance(self._merge_or_pair(repository, read), Pair)
+
+    async def judge(self, repository: Repository, reads: Sequence[Read]) -> list[Judged]:
+        wanted = [self._merge_or_pair(repository, read) for read in reads]
+        made: dict[Pair, Merge | GitHubError] = {}
+        if pairs := list(dict.fromkeys(each for each in wanted if isinstance(each, Pair))):
+            name = reads[0].node.repository.name_with_owner
+            objects = GitObjects(self._client, repository.id, repository.node_id, name)
+            made = await merge_all(objects, pairs)
+        for outcome in made.values():
+            if isinstance(outcome, GitHubError) and is_access_lost(outcome):
+                raise outcome
+        # One moment and one jitter, so that pull requests read together are due together again.
+        pace = Pace(self._clock(), self._settle, jitter=self._jitter)
+        return [
+            self._judged(repository, read, made[each] if isinstance(each, Pair) else each, pace)
+            for read, each in zip(reads, wanted, strict=True)
+        ]
+
+    def _merge_or_pair(
+        self, repository: Repository, read: Read
+    ) -> Merge | Pair | GitHubError | None:
+        """The stored merge of these very commits, or else those to merge if that is needed."""
+        stored, node, now = read.stored, read.node, self._clock()
+        if node.state != "OPEN" or node.repository.is_archived or node.head_trails:
+            return None
+        head, base = node.head_ref_oid, node.base_tip
+        known = stored.merge if stored else None
+        if known and (known.head_sha, known.base_sha) != (head, base):
+            known = None
+        if not needs_merge(_earlier(read), node.answer):
+            return known
+        if base is None:
+            return CannotMerge("the base branch does not exist")
+        own_head = (
+            None if node.is_cross_repository else self._branch(repository, node.head_ref_name)
+        )
+        if (
+            (stored and read_lags(stored, node.details(), now))
+            or tip_lags(self._branch(repository, node.base_ref_name), base, now)
+            or tip_lags(own_head, head, now)
+        ):
+            return CannotMerge(BEHIND_ITS_WEBHOOKS)
+        return known or Pair(head, base)
+
+    def _judged(
+        self, repository: Repository, read: Read, outcome: Merge | GitHubError | None, pace: Pace
+    ) -> Judged:
+        stored, node = read.stored, read.node
+        base = self._branch(repository, node.base_ref_name)
+        failure = outcome if isinstance(outcome, GitHubError) else None
+        reading = Reading(
+            node.answer,
+            base_moved=bool(
+                stored and (stored.base_sha != node.base_tip or pushed_since_read(base, stored))
+            ),
+            head_trails=node.head_trails,
+            was_nudged=read.was_nudged,
+            merge=outcome if isinstance(outcome, Merge) else None,
+            error=f"the merge could not be made: {failure}" if failure else None,
+        )
+        judgement = decide(_earlier(read), reading, replace(pace, eager=read.eager))
+        if isinstance(failure, Wait) and node.answer == "conflicting":
+            judgement = replace(judgement, ask_again_in=max(1, failure.until - pace.now))
+        elif base and base.pushed_sha != node.base_tip and reading.merge:
+            # Either the push or this read is the older news. One more read tells which.
+            judgement = _sooner(judgement, lag_seconds_left(base.pushed_at, pace.now))
+        fact = PullRead(repository.id, node.details(), node.head_tip, node.base_tip, judgement)
+        return Judged(fact, failure)
+
+    def _branch(self, repository: Repository, name: str) -> BaseBranch | None:
+        return self._branches.get((repository.id, name))
+
+
+def _earlier(read: Read) -> Earlier:
+    stored, node = read.stored, read.node
+    if not stored or (stored.head_sha, stored.base_ref) != (node.head_ref_oid, node.base_ref_name):
+        return Earlier()
+    return Earlier(stored.belief, stored.mergeability, stored.trigger_id is not None)
+
+
+def _sooner(judgement: Judgement, pause: float) -> Judgement:
+    if not pause:
+        return judgement
+    return replace(judgement, ask_again_in=min(pause, judgement.ask_again_in or pause))
