@@ -529,7 +529,13 @@ MERGED, MOVED_AT = {"state": "merged"}, 1000
 
 
 def stored(changes):
-    return Pull(repository_id=1, previous_head_sha="A", head_moved_at=MOVED_AT, heard_at=MOVED_AT, **DETAILS | changes)
+    return Pull(
+        repository_id=1,
+        previous_head_sha="A",
+        head_moved_at=MOVED_AT,
+        heard_at=MOVED_AT,
+        **DETAILS | changes,
+    )
 
 
 @pytest.mark.parametrize(

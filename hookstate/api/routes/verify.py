@@ -5,10 +5,11 @@ from contextlib import contextmanager
 from typing import Annotated, Any, Literal
 
 import structlog
-from msgspec import Meta
+from msgspec import UNSET, Meta, UnsetType
 from msgspec.structs import asdict
 
 from hookstate.api.errors import ApiError, Code, as_api_error
+from hookstate.api.routes.access import REQUIRE_ERRORS, PermissionList, parse_required, require
 from hookstate.api.routes.triggers import TriggerId
 from hookstate.api.routing import Call, One, route
 from reconcile.conflicts.buildable import why_not_buildable
@@ -31,8 +32,7 @@ REFUSALS: list[Code] = [
     "conflict_not_live",
     "conflict_not_buildable",
     "rate_limited",
-    "github_request_failed",
-    "github_unavailable",
+    *REQUIRE_ERRORS,
 ]
 
 Holder = Annotated[
@@ -45,6 +45,10 @@ Holder = Annotated[
 ]
 
 
+class Verify(TriggerId):
+    require: PermissionList | UnsetType = UNSET
+
+
 class Release(TriggerId):
     holder: Holder
 
@@ -52,6 +56,7 @@ class Release(TriggerId):
 class ClaimRequest(View, forbid_unknown_fields=True):
     holder: Holder
     seconds: Annotated[int, Meta(ge=1, le=LONGEST_CLAIM_SECONDS)] = HOUR
+    require: PermissionList | UnsetType = UNSET
 
 
 class Authority(View):
@@ -70,10 +75,10 @@ class ClaimedTrigger(VerifiedTrigger):
 
 
 @route("POST", "/v1/conflict-triggers/{id}/verify", errors=REFUSALS)
-async def verify_trigger(call: Call, params: TriggerId) -> One[VerifiedTrigger]:
+async def verify_trigger(call: Call, params: Verify) -> One[VerifiedTrigger]:
     """Ask GitHub now whether this trigger may have a push token. Only 200 means yes."""
     with _audited("verify answered", call, params.id) as audit:
-        situation, proof = await _verify(call, params.id, audit)
+        situation, proof = await _verify(call, params.id, params.require, audit)
     return One(VerifiedTrigger(**_proved(situation, proof)))
 
 
@@ -87,7 +92,7 @@ async def claim_trigger(call: Call, params: TriggerId, body: ClaimRequest) -> On
     """Verify a trigger and become its one builder, or renew that claim. Only 200 means yes."""
     with _audited("claim answered", call, params.id) as audit:
         audit["holder"] = body.holder
-        _, proof = await _verify(call, params.id, audit, body.holder)
+        _, proof = await _verify(call, params.id, body.require, audit, body.holder)
         # Taken last, so that a refusal or a crash leaves nothing to give back.
         situation = await call.store.write(
             claims.take, call.factory, params.id, body.holder, body.seconds
@@ -111,9 +116,14 @@ async def release_trigger(call: Call, params: Release) -> One[TriggerView]:
 
 
 async def _verify(
-    call: Call, trigger_id: str, audit: dict[str, object], holder: str | None = None
+    call: Call,
+    trigger_id: str,
+    required: str | UnsetType,
+    audit: dict[str, object],
+    holder: str | None = None,
 ) -> tuple[Situation, Merge]:
     """The cheapest refusal comes first, and only a call to GitHub spends the rate limit."""
+    wanted = parse_required(required)
     situation = await call.store.read(triggers.situation, call.factory, trigger_id)
     trigger = situation.trigger
     audit |= {
@@ -122,6 +132,8 @@ async def _verify(
         "repository": trigger.repository_id,
     }
     _refuse_if_objectionable(situation)
+    if wanted:
+        await require(call, trigger.repository_id, wanted)
     if holder:
         _refuse_if_claimed(situation, holder)
     await call.spend_github_request()
