@@ -5,49 +5,20 @@ import math
 import pytest
 
 from fixtures.github import BUILD_PERMISSIONS, faults
+from tests.support.conflicts import after_next_read, is_check, opened, until
 from tests.support.harness import eventually
 
 
 @pytest.fixture
 async def trusting(start, github, repo):
-    """A service that believes the first answer, for tests in which belief is not the point."""
+    """A service that takes a first MERGEABLE as fresh, for tests in which that is not the point."""
     github.unknown_reads = 0
     return await start(settle_seconds=0)
-
-
-def is_check(request):
-    return "query Check" in request.query
 
 
 def checks(github):
     """The pull requests that each check asked about."""
     return [request.variables["ids"] for request in github.requests if is_check(request)]
-
-
-async def until(hookstate, pull, **expected):
-    async def is_as_expected():
-        shown = await hookstate.pull(pull.repository, pull.number)
-        return shown if expected.items() <= shown.items() else None
-
-    return await eventually(is_as_expected)
-
-
-async def read_again(hookstate, pull):
-    """The pull request after one more read of it has been stored."""
-    before = (await hookstate.pull(pull.repository, pull.number))["checkedAt"]
-
-    async def reread():
-        shown = await hookstate.pull(pull.repository, pull.number)
-        return shown if shown["checkedAt"] != before else None
-
-    return await eventually(reread)
-
-
-async def opened(hookstate, github, repo, **fields):
-    pull = repo.open_pull(**fields)
-    await github.deliver()
-    await until(hookstate, pull, mergeability="conflicting" if pull.conflicting else "mergeable")
-    return pull
 
 
 async def test_a_base_push_alone_opens_a_trigger_and_another_resolves_it(hookstate, github, repo):
@@ -74,7 +45,7 @@ async def test_unknown_outlasts_the_settle_time_and_only_it_is_asked_about_again
     await until(trusting, decided, mergeability="mergeable")
     github.requests.clear()
 
-    assert (await read_again(trusting, undecided))["mergeability"] == "unknown"
+    assert (await after_next_read(trusting, github, undecided))["mergeability"] == "unknown"
     assert await trusting.triggers() == []
     undecided.stay_unknown(0)
 
@@ -115,7 +86,7 @@ async def test_a_stale_conflict_opens_no_trigger(hookstate, github, repo, change
     await github.deliver()
 
     await until(hookstate, pull, headSha=pull.head_sha, mergeability="unknown")
-    assert (await read_again(hookstate, pull))["mergeability"] == "unknown"
+    assert (await after_next_read(hookstate, github, pull))["mergeability"] == "unknown"
     assert [each["state"] for each in await hookstate.triggers(state="all")] == ["ended"]
 
 
