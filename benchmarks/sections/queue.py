@@ -58,7 +58,7 @@ async def _starting_a_sweep(folder: Path, size: int) -> Row:
     times = [taken for _, taken in answers]
     p99 = quantiles(times, n=100, method="inclusive")[-1]
     return Row(
-        f"Starting a sweep of {size:,} repositories, with {DELIVERIES_A_SECOND} deliveries a second",
+        f"Starting a sweep of {size:,} repositories, at {DELIVERIES_A_SECOND} deliveries a second",
         "No 503; delivery p99 under 100 ms",
         f"{refused} of {len(answers):,} refused; p99 {duration(p99)}, slowest "
         f"{duration(max(times))}; all queued in {duration(seconds)}",
@@ -119,7 +119,9 @@ async def _waiting_for_quota(folder: Path, size: int) -> Row:
     async with github, serving(folder, github, **timers) as hookstate:
 
         def rows() -> list[int]:
-            return [stored.count(hookstate.database, each) for each in ("runs", "run_items", "work")]
+            return [
+                stored.count(hookstate.database, each) for each in ("runs", "run_items", "work")
+            ]
 
         async def is_queued() -> bool:
             return rows()[-1] >= size

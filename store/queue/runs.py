@@ -160,7 +160,9 @@ def _reread_installations(tx: Transaction, run: Run, named: Repository | None) -
 
 
 def _are_installations_listed(tx: Transaction) -> bool:
-    return bool(sweep_state(tx, "installations").finished_at and repositories.app(tx))
+    """A sweep that failed for some installations has still listed the rest."""
+    state = sweep_state(tx, "installations")
+    return bool(state.succeeded_at or (state.finished_at and repositories.app(tx)))
 
 
 @step("run")

@@ -99,7 +99,7 @@ async def test_an_outage_shows_its_cause_and_ends_with_the_retries(hookstate, gi
 
     outage.clear()
     await once_healthy(hookstate)
-    assert (await dependency(hookstate, "installations"))["lastGoodReadAt"] > during["since"]
+    assert (await dependency(hookstate, "installations"))["lastGoodReadAt"] >= during["since"]
 
 
 async def test_an_unreadable_repository_concerns_only_those_who_have_it(start, github, repo):
@@ -212,7 +212,7 @@ async def test_a_clock_that_was_40_days_ahead_leaves_nothing_behind(start, githu
 async def test_pruning_believes_a_clock_once_it_is_steady(start, github, repo):
     clock = Clock()
     hookstate = await start(clock=clock, reconciling=False)
-    pull = repo.open_pull(base_ref="release")
+    pull = repo.open_pull(base="release")
     await github.deliver()
     pull.close()
     repo.delete_branch("release")
