@@ -1,10 +1,12 @@
 """Access reports, `?require=`, and the App's own description."""
 
 import math
+from collections import Counter
 
 import pytest
 
 from fixtures.github import BUILD_PERMISSIONS, faults
+from hookstate.reports.access import count_reports, read_reports
 
 READ_ONLY = BUILD_PERMISSIONS | {"pull_requests": "read"}
 
@@ -79,7 +81,7 @@ async def test_permissions_never_read_are_not_taken_for_granted(start, github, r
     assert (await require(hookstate, repo, "contents:read")).status == 502
 
 
-async def test_the_status_filter_agrees_with_the_reports(start, github):
+async def test_filters_and_counts_agree_with_the_reports(start, github):
     suspended = github.install("gone")
     for installation in (github.install("full"), github.install("part", READ_ONLY), suspended):
         installation.add_repository("ruled").add_ruleset()
@@ -88,17 +90,49 @@ async def test_the_status_filter_agrees_with_the_reports(start, github):
         installation.add_repository("open")
         installation.add_repository("empty", empty=True)
         installation.add_repository("broken").broken = True
+        installation.add_repository("a_b").archive()
     github.forget()
     hookstate = await start()
     suspended.suspend()
     await github.deliver()
 
     reports = await hookstate.every("/v1/repositories/access", limit=5)
-    assert len(reports) == 18
+    assert len(reports) == 21
     for status in ("pass", "warn", "fail"):
         expected = [report["repository"] for report in reports if report["status"] == status]
         filtered = await hookstate.every("/v1/repositories/access", status=status, limit=2)
         assert [report["repository"] for report in filtered] == expected != []
+    found = Counter(code for report in reports for code in codes(report))
+    for code in found:
+        filtered = await hookstate.every("/v1/repositories/access", finding=code)
+        expected = [report["repository"] for report in reports if code in codes(report)]
+        assert [report["repository"] for report in filtered] == expected
+    both = {"status": "pass,fail", "finding": "archived,installation_suspended"}
+    assert len(await hookstate.every("/v1/repositories/access", **both)) == 2 + 7
+    assert (await hookstate.get("/v1/repositories/access", finding="archive")).status == 400
+
+    required = hookstate.service.settings.required_permissions
+    counts = await hookstate.store.read(count_reports, "default", required)
+    assert counts == (Counter(report["status"] for report in reports), found)
+    named = await hookstate.store.read(read_reports, "default", required, containing="L/A_")
+    assert [report.repository for report in named] == ["full/a_b"]
+
+
+async def test_an_archived_repository_has_one_note_and_takes_no_writes(start, github):
+    repo = github.install("acme", READ_ONLY).add_repository("web")
+    hookstate = await start()
+    warning = (await hookstate.access(repo))["findings"][1]
+    assert warning["url"] == "https://github.com/acme/web/settings/rules"
+    assert "An admin of the repository, or an owner of acme" in warning["fix"]
+
+    repo.archive()
+    await github.deliver()
+
+    report = await hookstate.access(repo)
+    assert (report["status"], codes(report)) == ("pass", ["archived"])
+    assert (await require(hookstate, repo, "contents:read")).status == 200
+    refused = await require(hookstate, repo, "metadata:read,contents:write")
+    assert refused.refusal == (409, "repository_archived")
 
 
 async def test_the_app_answers_while_github_is_down(hookstate, github):

@@ -67,12 +67,21 @@ def every_kind_of_repository(github):
 
 
 @pytest.mark.parametrize(
-    "refused",
-    [set(), {"Ref.rules", "Repository.rulesets"}, {"Ref.branchProtectionRule"}],
-    ids=["graphql", "rules-refused", "classic-refused"],
+    ("refused", "missing"),
+    [
+        pytest.param([], [], id="graphql"),
+        pytest.param(["Ref.rules", "Repository.rulesets"], [], id="rules-refused"),
+        pytest.param(
+            ["Ref.branchProtectionRule", "Repository.environments"], [], id="classic-refused"
+        ),
+        pytest.param([], ["Ref.rules"], id="older-enterprise-server"),
+    ],
 )
-async def test_every_verdict_is_reached_and_holds_through_later_sweeps(start, github, refused):
-    github.refused_fields |= refused
+async def test_every_verdict_is_reached_and_holds_through_later_sweeps(
+    start, github, refused, missing
+):
+    github.refused_fields.update(refused)
+    github.missing_fields.update(missing)
     with github.quietly():
         expected = every_kind_of_repository(github)
     hookstate = await start()
@@ -81,6 +90,23 @@ async def test_every_verdict_is_reached_and_holds_through_later_sweeps(start, gi
     cursor = await hookstate.cursor()
     assert (await hookstate.reconcile("protection"))["errors"] == []
     assert await hookstate.events(cursor=cursor) == []
+
+
+@pytest.mark.parametrize(
+    "nulled",
+    [
+        "Repository.defaultBranchRef",
+        "RepositoryRuleConnection.nodes",
+        "RepositoryRule.parameters",
+        "RepositoryRuleset.databaseId",
+    ],
+)
+async def test_rest_tells_what_graphql_leaves_null(start, github, repo, nulled):
+    github.refused_fields.add(nulled)
+    repo.add_ruleset(approvals=2)
+    hookstate = await start()
+    assert await verdict(hookstate, repo) == ("required", "ruleset", 2)
+    assert await codes(hookstate, repo) == []
 
 
 async def test_until_a_read_succeeds_it_is_not_checked(start, github, repo):
