@@ -1,22 +1,23 @@
 """Sweeping one large installation: the first time, again, and for an hour."""
 
 import time
-from collections.abc import AsyncIterator
+from collections import Counter
+from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 
 from benchmarks import stored
-from benchmarks.report import REPORTED, Row, duration
+from benchmarks.report import Row, duration
 from benchmarks.service import (
     GITHUB_LATENCY_SECONDS,
     NO_TIMERS,
     Hookstate,
     lift_quotas,
     serving,
-    until,
 )
 from benchmarks.sizes import Sizes
 from benchmarks.spending import Spent, spent
-from fixtures.github import GitHub, Request
+from fixtures.github import GitHub, Repository, Request
+from fixtures.github.rest_repositories import BY_NAME
 from hookstate.settings import Settings
 from store.vocabulary import HOUR, JOB_NAMES, JobName
 
@@ -29,21 +30,14 @@ async def measure(folder: Path, sizes: Sizes) -> AsyncIterator[Row]:
     [installation] = github.installations.values()
     real_quota = {name: quota.limit for name, quota in installation.quota.items()}
     lift_quotas(github)
-    github.latency = GITHUB_LATENCY_SECONDS
+    # The first picture is counted and not timed, so it need not wait for GitHub.
     async with github, serving(folder, github, **NO_TIMERS) as hookstate:
-        began = time.monotonic()
-
-        async def all_have_verdicts() -> bool:
-            return stored.count(hookstate.database, "protections WHERE checked_at > 0") == size
-
-        await until(all_have_verdicts, pause=0.25)
-        first_seconds = time.monotonic() - began
-        # What follows is counted and not timed, so it need not wait for GitHub.
-        github.latency = 0
         await hookstate.idle()
-        _check_verdicts(hookstate, github)
-        daily = spent(filter(_is_daily, github.requests))
-        first = spent(each for each in github.requests if not (_is_daily(each) or _is_pulls(each)))
+        _check_reports(hookstate, github)
+        first_picture = [each for each in github.requests if _is_for_protection(each)]
+        first = spent(first_picture)
+        daily = spent(each for each in first_picture if each.route.startswith("/repos/"))
+        by_route = Counter(each.route.removeprefix(BY_NAME) for each in first_picture)
 
         github.latency = GITHUB_LATENCY_SECONDS
         protection, again_seconds = await _run(hookstate, github, "protection")
@@ -60,16 +54,19 @@ async def measure(folder: Path, sizes: Sizes) -> AsyncIterator[Row]:
 
     yield Row(
         f"GitHub requests for a repeated protection sweep of {size:,} repositories "
-        "(a third each with a ruleset, classic protection and none)",
+        "(a third unprotected, 1 in 30 under classic protection, the rest under the organization's "
+        "ruleset, 1 in 150 with a ruleset of its own too; a tenth with an environment, of which a "
+        "fifth limit its branches)",
         "300 or fewer",
         f"{protection.requests:,}, in {duration(again_seconds)}",
         protection.requests <= 300,
     )
     yield Row(
-        "The first sweep, from an empty store until each repository has a verdict, quota lifted",
-        REPORTED,
-        f"{first.requests:,} requests ({first.rest:,} REST calls, {first.points:,} points) in "
-        f"{duration(first_seconds)}; {daily.requests:,} more for the daily details",
+        "The first full picture of their protection, with bypasses and environments, quota lifted",
+        f"{size // 2:,} requests or fewer",
+        f"{first.requests:,} ({first.rest:,} REST calls, {first.points:,} points): "
+        + ", ".join(f"{count:,} `{route}`" for route, count in by_route.most_common()),
+        first.requests <= size // 2,
     )
     yield Row("Peak memory during those sweeps", "Under 150 MB", f"{memory:.0f} MB", memory < 150)
 
@@ -96,12 +93,18 @@ def _world(size: int) -> GitHub:
     github.tick = 0
     with github.quietly():
         installation = github.install("acme")
+        shared = installation.add_ruleset(only=set())
         for n in range(size):
-            repository = installation.add_repository(f"service-{n}")
-            if n % 3 == 0:
-                repository.add_ruleset()
-            elif n % 3 == 1:
+            repository = installation.add_repository(f"service-{n}", private=True)
+            if n % 30 == 1:
                 repository.protect()
+            elif n % 3:
+                shared.only.add(repository)
+            if n % 150 == 2:
+                repository.add_ruleset(bypass="always")
+            if n % 10 == 0:
+                policy = {0: "protected", 10: ["release/*"]}.get(n % 100)
+                repository.add_environment("production", policy)
             # Most have one; a few have more than the first page of a listing holds.
             for number in range(101 if n % 100 == 0 else 1):
                 repository.open_pull(f"change-{number}")
@@ -117,17 +120,29 @@ async def _run(hookstate: Hookstate, github: GitHub, job: JobName) -> tuple[Spen
     return spent(github.requests), seconds
 
 
-def _is_daily(request: Request) -> bool:
-    return "/environments" in request.route or "/rulesets/" in request.route
+def _is_for_protection(request: Request) -> bool:
+    """Listing the repositories counts, since there is no picture without it."""
+    is_rest = request.route.startswith(BY_NAME) or request.route == "/installation/repositories"
+    return is_rest or "query Protection" in request.query
 
 
-def _is_pulls(request: Request) -> bool:
-    return "mergeable" in request.query
+def _check_reports(hookstate: Hookstate, github: GitHub) -> None:
+    """A cheap sweep counts only if it is right, and leaves nothing unread."""
 
+    def has_open_environment(repo: Repository) -> bool:
+        policies = [each.policy for each in repo.environments.values()]
+        return None in policies or ("protected" in policies and not repo.classic)
 
-def _check_verdicts(hookstate: Hookstate, github: GitHub) -> None:
-    """A cheap sweep counts only if it is right."""
-    protected = {each.id for each in github.repositories.values() if each.rulesets or each.classic}
-    required = "SELECT repository_id FROM protections WHERE pull_request = 'required'"
-    if wrong := protected.symmetric_difference(stored.column(hookstate.database, required)):
-        raise RuntimeError(f"{len(wrong)} protection verdicts are wrong")
+    truths: dict[str, Callable[[Repository], object]] = {
+        "reason = 'no_rule'": lambda repo: not (repo.all_rulesets() or repo.classic),
+        "pull_request = 'required' AND NOT app_can_bypass": (
+            lambda repo: repo.all_rulesets() or repo.classic
+        ),
+        "open_environments != '[]'": has_open_environment,
+        "open_environments IS NULL OR environments_unread": lambda repo: False,
+    }
+    for condition, holds in truths.items():
+        expected = {repo.id for repo in github.repositories.values() if holds(repo)}
+        query = f"SELECT repository_id FROM protections WHERE {condition}"
+        if wrong := expected.symmetric_difference(stored.column(hookstate.database, query)):
+            raise RuntimeError(f"{len(wrong)} repositories are wrong about {condition}")
