@@ -7,9 +7,11 @@ from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
 
+from store.tables.protection import RulesetSettings
 from store.views import View
+from store.views.files import FileSummary
 from store.views.installations import InstallationView, RepositoryView
-from store.views.protection import ProtectionView, RulesetView
+from store.views.protection import ProtectionChange, ProtectionView, RulesetView
 from store.views.pulls import PullView, TriggerView
 from store.views.tenants import FactoryView
 from store.vocabulary import EventType, Permissions, PullState
@@ -52,10 +54,10 @@ DATA_PARTS: dict[EventType, tuple[Any, ...]] = {
     "repository.archived": (RepositoryView,),
     "repository.unarchived": (RepositoryView,),
     "ruleset.created": (RulesetView,),
-    "ruleset.edited": (RulesetView,),
+    "ruleset.edited": (RulesetView, Change[RulesetSettings | None, RulesetSettings]),
     "ruleset.withdrawn": (RulesetView,),
     "ruleset.deleted": (RulesetView,),
-    "protection.changed": (ProtectionView, Change[ProtectionView, ProtectionView]),
-    "file.changed": (dict,),
+    "protection.changed": (ProtectionChange, Change[ProtectionView, ProtectionView]),
+    "file.changed": (FileSummary, Change[str | None, str | None]),
     "factory.changed": (FactoryView, Change[FactoryView | None, FactoryView | None]),
 }

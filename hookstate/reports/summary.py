@@ -28,7 +28,7 @@ def group_findings(reports: Iterable[AccessReport]) -> list[FindingGroup]:
     sharing: defaultdict[Finding, list[str]] = defaultdict(list)
     for each in reports:
         for finding in each.findings:
-            sharing[finding].append(each.repository)
+            sharing[finding.shared].append(each.repository)
     return sorted(
         map(FindingGroup._make, sharing.items()),
         key=lambda each: (_GRAVEST_FIRST.index(each.finding.level), -len(each.repositories)),

@@ -17,8 +17,8 @@ from hookstate.reports import health
 from hookstate.reports.status import Status, read_status
 from hookstate.server.service import Service
 from store.errors import StoreError
+from store.queue.kinds import KINDS
 from store.tenants import keys
-from store.vocabulary import WorkKind
 
 
 class _Scrape(NamedTuple):
@@ -44,7 +44,7 @@ def outlasting_the_store(handle: WebHandler) -> WebHandler:
     async def scrape(request: web.Request) -> web.Response:
         scraper = keys.digest(request.headers.get("Authorization", ""))
         answer = await handle(request)
-        if answer.status == 503 and scraper in admitted:
+        if answer.status >= 500 and scraper in admitted:
             return _exposition(*_health_gauges(health.STORE_IS_DOWN))
         if answer.status == 200:
             admitted.add(scraper)
@@ -92,7 +92,7 @@ def _sweep_gauges(status: Status) -> Iterator[Metric]:
 
 
 def _store_gauges(status: Status) -> Iterator[Metric]:
-    idle = dict.fromkeys(get_args(WorkKind), 0)
+    idle = dict.fromkeys(KINDS, 0)
     for name, about, counts in (
         ("queue_depth", "Queued work.", {q.kind: q.total for q in status.queue}),
         ("queue_due", "Queued work whose time has come.", {q.kind: q.due for q in status.queue}),

@@ -12,11 +12,17 @@ import aiohttp
 import jinja2
 import msgspec
 from aiohttp import web
+from yarl import URL
 
 from hookstate.errors import Mistake
+from hookstate.proxy import proxy_for
 from hookstate.setup.manifest import NO_ADDRESS, Plan
 from hookstate.setup.stored_app import RegisteredApp
 from hookstate.terminal import note
+from reconcile.github.failures import reason_in
+from reconcile.github.network import open_session, unreachable
+
+EXCHANGE_SECONDS = 30
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("hookstate.setup"),
@@ -29,6 +35,8 @@ class Registration:
     """One run of the flow. `keep` stores the new App, or raises a Mistake to be tried again."""
 
     def __init__(self, plan: Plan, port: int, keep: Callable[[RegisteredApp], None]) -> None:
+        # Now, so that a mistake in it shows before GitHub hands out a code.
+        self._proxy = proxy_for(plan.api_url)
         try:
             self._socket = socket.create_server(("127.0.0.1", port))
         except OSError as error:
@@ -84,7 +92,7 @@ class Registration:
         async with self._one_at_a_time:
             try:
                 # A code works once. The App stays in memory, so that a reload can retry storing.
-                self._app = self._app or await _exchange(self._plan, code)
+                self._app = self._app or await _exchange(self._plan, self._proxy, code)
                 if not self._kept.is_set():
                     self._keep(self._app)
             except Mistake as mistake:
@@ -103,28 +111,27 @@ def install_url(app: RegisteredApp) -> str:
     return f"{app.html_url}/installations/new"
 
 
-async def _exchange(plan: Plan, code: str) -> RegisteredApp:
+async def _exchange(plan: Plan, proxy: URL | None, code: str) -> RegisteredApp:
     url = f"{plan.api_url}/app-manifests/{quote(code, safe='')}/conversions"
     headers = {"Accept": "application/vnd.github+json", "User-Agent": "hookstate"}
     try:
         async with (
-            aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(30), trust_env=True) as session,
-            session.post(url, headers=headers) as response,
+            open_session(plan.api_url, proxy, EXCHANGE_SECONDS) as session,
+            session.post(url, headers=headers, allow_redirects=False) as response,
         ):
             body = await response.read()
-    except (aiohttp.ClientError, TimeoutError) as error:
-        # Only the kind of error: its text can hold the URL, and the code in it buys the key.
-        raise Mistake(
-            f"{plan.api_url} gave no answer ({type(error).__name__}); "
-            "check the connection and reload the page"
-        ) from None
+    except aiohttp.ClientError as error:
+        raise Mistake(f"{unreachable(error)}; put that right and reload the page") from None
+    except TimeoutError:
+        raise Mistake(f"{plan.api_url} gave no answer in time; reload the page") from None
     if response.status == 404:
         raise Mistake(
             "GitHub does not know this code, which works once and for an hour; "
             f"delete the App at {plan.apps_url} if it is there, and start from the first page"
         )
-    if not response.ok:
-        raise Mistake(f"GitHub answered {response.status}; reload the page in a moment")
+    if response.status >= 300:
+        reason = reason_in(body) or "no reason given"
+        raise Mistake(f"GitHub answered {response.status}: {reason}; reload the page in a moment")
     try:
         return msgspec.json.decode(body, type=RegisteredApp)
     except msgspec.DecodeError:

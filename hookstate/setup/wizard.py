@@ -14,7 +14,13 @@ from hookstate.setup.registration import Registration, install_url
 from hookstate.setup.stored_app import RegisteredApp, rehearse_store, settings_for, store
 from hookstate.terminal import note, say
 
-_CREDENTIALS = ("APP_ID", "PRIVATE_KEY", "PRIVATE_KEY_FILE", "WEBHOOK_SECRET", "WEBHOOK_SECRET_FILE")
+_CREDENTIALS = (
+    "APP_ID",
+    "PRIVATE_KEY",
+    "PRIVATE_KEY_FILE",
+    "WEBHOOK_SECRET",
+    "WEBHOOK_SECRET_FILE",
+)
 
 
 def permissions_to_require(settings: Settings, *, for_builds: bool) -> Mapping[str, str]:

@@ -67,8 +67,8 @@ async def test_a_known_scraper_is_answered_while_the_store_is_down(hookstate):
     assert (await scrape(hookstate))["health", "unhealthy"] == 1
 
     async def keys_cannot_be_checked():
-        return (await hookstate.get("/v1/installations")).status == 503
+        return (await hookstate.get("/v1/installations")).status == 500
 
     await eventually(keys_cannot_be_checked)
     assert (await scrape(hookstate))["dependency_healthy", "store"] == 0
-    assert (await hookstate.with_key("hsk_stranger").get("/metrics")).status == 503
+    assert (await hookstate.with_key("hsk_stranger").get("/metrics")).status == 500

@@ -196,7 +196,8 @@ async def test_a_wrong_state_gets_nothing_and_does_not_end_the_run(github, start
     ("fault", "cause"),
     [
         pytest.param(faults.HTML_502, "answered 502", id="bad-gateway"),
-        pytest.param(faults.RESET, "no answer", id="reset"),
+        pytest.param(faults.RESET, "the connection broke", id="reset"),
+        pytest.param(faults.status(422, "Too many Apps"), "Too many Apps", id="refused"),
         pytest.param(faults.status(404), "does not know this code", id="unknown-code"),
         pytest.param(faults.status(200), "not a GitHub App", id="wrong-body"),
     ],

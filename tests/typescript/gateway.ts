@@ -57,6 +57,11 @@ export async function repositories(): Promise<void> {
   await api.GET("/v1/repositories/{owner}/{name}/pulls", { params: { path: web } });
   await api.GET("/v1/repositories/{owner}/{name}/pulls/{number}", { params: pull });
   await api.GET("/v1/repositories/{owner}/{name}/pulls/{number}/head-moves", { params: pull });
+  await api.GET("/v1/repositories/access", {
+    params: { query: { status: ["warn", "fail"], finding: ["permission_pending"] } },
+  });
+  await api.GET("/v1/rulesets", { params: { query: { repository: "acme/web" } } });
+  await api.GET("/v1/rulesets/{id}", { params: { path: { id: 1 } } });
   await api.GET("/v1/installations");
   await api.GET("/v1/installations/{id}", { params: { path: { id: 1 } } });
   await api.GET("/v1/app");
