@@ -18,7 +18,9 @@ _IDS_QUERY = "query Files($ids: [ID!]!) { nodes(ids: $ids) { ...WatchedFiles } }
 # HEAD may have moved meanwhile, but each text is checked against the blob id that is wanted.
 TEXT_QUERY = """
 query FileText($ids: [ID!]!, $expression: String!) {
-  nodes(ids: $ids) { ... on Repository { object(expression: $expression) { ... on Blob { text } } } }
+  nodes(ids: $ids) {
+    ... on Repository { object(expression: $expression) { ... on Blob { text } } }
+  }
 }"""
 
 
