@@ -1,10 +1,10 @@
-"""Three accounts of one state, in one shape: the feed's, the API's and GitHub's own."""
+"""Three views of one state, in one shape: the feed's, the API's and GitHub's own."""
 
 import asyncio
 import time
 
 INSTALLATION = ("account", "status", "permissions")
-REPOSITORY = ("repository", "installationId", "defaultBranch")
+REPOSITORY = ("repository", "installationId", "defaultBranch", "archived")
 PROTECTION = ("pullRequest", "requiredApprovals")
 PULL = ("state", "headRef", "headSha", "baseRef", "draft")
 CONFLICT = ("headSha", "baseRef")
@@ -37,6 +37,8 @@ class FeedReplica:
         self.installations, self.repositories, self.protections = {}, {}, {}
         self.pulls, self.triggers, self.rulesets = {}, {}, {}
         self._told = set()
+        # After a transfer, the new owner is told of each pull request as if for the first time.
+        self._may_be_told_again = set()
 
     async def follow(self, gateway):
         """Read to the end of the feed, and return the new events."""
@@ -68,7 +70,9 @@ class FeedReplica:
     def _on_installation(self, action, data, event):
         held = self.installations.get(data["id"])
         if action == "deleted":
-            self._once("uninstalled", data["id"])
+            # Only GitHub's announcement is final. A deletion inferred from a read may be undone.
+            if event["source"] == "webhook":
+                self._once("uninstalled", data["id"])
             self.installations.pop(data["id"], None)
             return
         assert ("uninstalled", data["id"]) not in self._told, f"back from deletion: {event}"
@@ -82,6 +86,8 @@ class FeedReplica:
         id = data["repositoryId"]
         if action == "removed":
             assert self.repositories.pop(id, None), f"removed twice: {event}"
+            self.protections.pop(id, None)
+            self._may_be_told_again |= {key for key in self.pulls if key[0] == id}
         elif action == "added" or id in self.repositories:
             assert (id in self.repositories) != (action == "added"), f"added twice: {event}"
             _must_change(self.repositories.get(id), pick(data, REPOSITORY), event)
@@ -92,6 +98,9 @@ class FeedReplica:
 
     def _on_pull_request(self, action, data, event):
         key = data["repositoryId"], data["number"]
+        if key in self._may_be_told_again and "before" not in data:
+            del self.pulls[key]
+        self._may_be_told_again.discard(key)
         held = self.pulls.get(key)
         assert held is None if action == "opened" else held or action == "closed", event
         if event["deliveryId"]:
@@ -111,6 +120,9 @@ class FeedReplica:
 
     def _on_conflict(self, action, data, event):
         key = data["repositoryId"], data["pullRequest"]
+        if action == "released":
+            assert key in self.triggers, f"released, but not live: {event}"
+            return
         self._once(action, data["id"])
         if action == "detected":
             assert event["source"] == "reconcile", f"not from a read: {event}"
@@ -120,11 +132,15 @@ class FeedReplica:
             assert self.triggers.pop(key) == pick(data, TRIGGER), event
 
     def _on_ruleset(self, action, data, event):
-        if action == "deleted":
-            self.rulesets.pop(data["id"], None)
+        key = data["id"], data["accountId"]
+        if action in ("deleted", "withdrawn"):
+            self.rulesets.pop(key, None)
         else:
-            assert action == "edited" or data["id"] not in self.rulesets, f"created twice: {event}"
-            self.rulesets[data["id"]] = pick(data, RULESET)
+            assert action == "edited" or key not in self.rulesets, f"created twice: {event}"
+            self.rulesets[key] = pick(data, RULESET)
+
+    def _on_file(self, action, data, event):
+        """Files are read from their own route."""
 
     def _on_factory(self, action, data, event):
         """Says only that lists may have changed for a tenant."""
@@ -151,6 +167,7 @@ async def shown(gateway):
         if report["installation"] is None:
             continue
         id, holder = report["repositoryId"], {"installationId": report["installation"]["id"]}
+        holder["archived"] = any(each["code"] == "archived" for each in report["findings"])
         state["repository", id] = pick(report | holder, REPOSITORY)
         state["protection", id] = pick(report["protection"], PROTECTION)
         pulls = await gateway.get(f"/v1/repositories/{report['repository']}/pulls")
@@ -194,6 +211,7 @@ def _repository_truth(repo):
             "repository": repo.full_name,
             "installationId": repo.installation.id,
             "defaultBranch": repo.default_branch,
+            "archived": repo.archived,
         },
         ("protection", repo.id): {
             "pullRequest": "required" if approvals else "not_required",
