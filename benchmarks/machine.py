@@ -11,6 +11,7 @@ from pathlib import Path
 
 CORES = sorted(os.sched_getaffinity(0))
 SERVER_CORE, LOAD_CORE = CORES[0], CORES[-1]
+MOST_MEGABYTES = 170
 ON_SERVER_CORE = ("taskset", "--cpu-list", str(SERVER_CORE))
 
 

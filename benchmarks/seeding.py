@@ -99,7 +99,8 @@ class Seeder:
                 required_approvals=1 if each.classic else None,
                 open_environments=[],
                 checked_at=now,
-                environments_checked_at=now,
+                app_can_bypass=False if each.classic else None,
+                confirmed_at=now,
             )
             for each in github.repositories.values()
         )

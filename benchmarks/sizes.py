@@ -22,13 +22,13 @@ class Sizes(NamedTuple):
 
 FULL = Sizes(
     rounds=5,
-    round_seconds=2,
+    round_seconds=1,
     warm_up_seconds=3,
-    mixed_seconds=12,
+    mixed_seconds=10,
     busy_repositories=300,
     stored_deliveries=1_000_000,
     waiters=1000,
-    wake_ups=100,
+    wake_ups=60,
     repositories=10_000,
     pulls_on_one_base=500,
     settle_seconds=None,

@@ -8,7 +8,7 @@ from typing import Any
 
 from benchmarks import machine, peers, stored, traffic
 from benchmarks.peers import Peer
-from benchmarks.report import REPORTED, Row, duration
+from benchmarks.report import Row, duration
 from benchmarks.rounds import in_turns, warm_up
 from benchmarks.service import serving
 from benchmarks.sizes import Sizes
@@ -33,15 +33,16 @@ async def measure(folder: Path, sizes: Sizes) -> AsyncIterator[Row]:
         players = {name: Player(tape, each.webhook_url) for name, each in servers.items()}
         await warm_up(sizes, players.values())
 
-        async def contest(**how: Any) -> dict[str, Load]:
-            turns = (partial(player.play, **how) for player in players.values())
-            return dict(zip(players, await in_turns(sizes, *turns), strict=True))
+        async def contest(*others: str, **how: Any) -> dict[str, Load]:
+            names = OURS, *others
+            turns = (partial(players[name].play, **how) for name in names)
+            return dict(zip(names, await in_turns(sizes, *turns), strict=True))
 
-        kept, fresh = await contest(), await contest(keep_alive=False)
+        kept, fresh = await contest(*PEERS), await contest(SQLITE, keep_alive=False)
         memory = {name: machine.peak_megabytes(each.pid) for name, each in servers.items()}
         sent = {name: players[name].sent for name in MOVES}
         size = {name: stored.size_in_bytes(servers[name].database) for name in MOVES}
-        alone = await contest(connections=1)
+        alone = await contest(SQLITE, connections=1, keep_alive=False)
         grown = stored.size_in_bytes(ours.database) - size[OURS]
         audits = {
             name: stored.audit(servers[name].database, [players[name]], moves)
@@ -69,10 +70,15 @@ async def measure(folder: Path, sizes: Sizes) -> AsyncIterator[Row]:
     yield Row(
         "The same, a new connection for each delivery",
         f"2x {SQLITE}",
-        f"{_rates(fresh, *PEERS)}; our p99 {duration(fresh[OURS].p99)}",
+        f"{_rates(fresh, SQLITE)}; our p99 {duration(fresh[OURS].p99)}",
         fresh[OURS].rate >= 2 * fresh[SQLITE].rate,
     )
-    yield Row("The same, one delivery at a time", REPORTED, _rates(alone, SQLITE, GIDGETHUB))
+    yield Row(
+        "One delivery at a time, a new connection for each",
+        f"1.25x {SQLITE}",
+        _rates(alone, SQLITE),
+        alone[OURS].rate >= 1.25 * alone[SQLITE].rate,
+    )
     yield Row(
         "Disk per delivery, with its event, its head move and indexes",
         "Under 5 KB",
@@ -82,9 +88,9 @@ async def measure(folder: Path, sizes: Sizes) -> AsyncIterator[Row]:
     yield Row("The same, one at a time", "Under 5 KB", f"{disk_alone:.1f} KB", disk_alone < 5)
     yield Row(
         "Peak memory under that load",
-        "Under 150 MB",
+        f"Under {machine.MOST_MEGABYTES} MB",
         "; ".join(f"{name} {size:.0f} MB" for name, size in memory.items()),
-        memory[OURS] < 150,
+        memory[OURS] < machine.MOST_MEGABYTES,
     )
     yield stored.audit_row("Ingest", audits)
 

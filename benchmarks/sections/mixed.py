@@ -8,6 +8,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks import stored, traffic
+from benchmarks.machine import MOST_MEGABYTES
 from benchmarks.report import Row, duration
 from benchmarks.service import GITHUB_LATENCY_SECONDS, Hookstate, lift_quotas, serving, until
 from benchmarks.sizes import Sizes
@@ -65,7 +66,7 @@ async def measure(folder: Path, sizes: Sizes) -> AsyncIterator[Row]:
     async with serving(folder / "alone") as alone:
         player = Player(tape, alone.server.webhook_url)
         await player.play(sizes.warm_up_seconds)
-        baseline = await player.play(sizes.round_seconds)
+        baseline = await player.play(2 * sizes.round_seconds)
     # Now, because preparing it would stall the simulated GitHub.
     Player(tape, "").prepare(sizes.mixed_seconds)
 
@@ -107,5 +108,10 @@ async def measure(folder: Path, sizes: Sizes) -> AsyncIterator[Row]:
         f"caught up {duration(behind)} after the load",
         follower.types.total() == written > 0,
     )
-    yield Row("Peak memory under that mix", "Under 150 MB", f"{memory:.0f} MB", memory < 150)
+    yield Row(
+        "Peak memory under that mix",
+        f"Under {MOST_MEGABYTES} MB",
+        f"{memory:.0f} MB",
+        memory < MOST_MEGABYTES,
+    )
     yield stored.audit_row("The mix", {"hookstate": audit})

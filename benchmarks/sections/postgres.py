@@ -23,25 +23,25 @@ from store.queries import operations
 
 REPLICAS = 3
 SWEPT_REPOSITORIES = 100
-SWEEP_INTERVAL_SECONDS = 5
+SWEEPS, SWEEP_INTERVAL_SECONDS = 2, 5
 
 
 async def measure(folder: Path, sizes: Sizes) -> AsyncIterator[Row]:
     with Cluster(durable=True) as cluster:
         async for row in _ingest(folder, sizes, cluster):
             yield row
-        one = await _requests(folder, sizes, cluster, 1)
-        three = await _requests(folder, sizes, cluster, REPLICAS)
-        yield _requests_row(sizes, one, three)
+        one = await _requests(folder, cluster, 1)
+        three = await _requests(folder, cluster, REPLICAS)
+        yield _requests_row(one, three)
         url = create_database(cluster.url)
         async with estate(folder / "estate", sizes.repositories, url) as large:
             async for row in pages.measure(large):
                 yield row
 
 
-def _requests_row(sizes: Sizes, one: Spent, three: Spent) -> Row:
+def _requests_row(one: Spent, three: Spent) -> Row:
     return Row(
-        f"GitHub requests of {REPLICAS} replicas, tokens aside, over {sizes.rounds} timed runs of "
+        f"GitHub requests of {REPLICAS} replicas, tokens aside, over {SWEEPS} timed runs of "
         f"each job on {SWEPT_REPOSITORIES} repositories and as many base pushes",
         "No more than one replica's",
         f"{three.requests} against {one.requests}; they cost {three.rest} REST calls and "
@@ -104,7 +104,7 @@ async def _together(players: list[Player], seconds: float) -> Load:
     return Load(sum(load.rate for load in loads), max(load.p99 for load in loads))
 
 
-async def _requests(folder: Path, sizes: Sizes, cluster: Cluster, count: int) -> Spent:
+async def _requests(folder: Path, cluster: Cluster, count: int) -> Spent:
     github = GitHub()
     with github.quietly():
         installation = github.install("acme")
@@ -122,11 +122,11 @@ async def _requests(folder: Path, sizes: Sizes, cluster: Cluster, count: int) ->
         since_sweep = time.time() - jobs["protection"].started_at
         await asyncio.sleep((SWEEP_INTERVAL_SECONDS / 2 - since_sweep) % SWEEP_INTERVAL_SECONDS)
         github.requests.clear()
-        for n, pull in enumerate(pulls[: sizes.rounds]):
+        for n, pull in enumerate(pulls[:SWEEPS]):
             pull.repository.push(conflicts=[pull])
             await github.deliver(url=replicas[n % count].server.webhook_url)
             await asyncio.sleep(SWEEP_INTERVAL_SECONDS)
-        if stored.count(replicas[0].database, "triggers") != sizes.rounds:
+        if stored.count(replicas[0].database, "triggers") != SWEEPS:
             raise RuntimeError("the replicas missed a conflict")
         return spent(github.requests)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from benchmarks.report import Row
 from benchmarks.sections.reads import commands, lookups, pages, routes
 from benchmarks.sections.reads.estate import estate
-from benchmarks.sections.reads.growth import Timing, growth_row
+from benchmarks.sections.reads.growth import growth_rows
 from benchmarks.sizes import Sizes
 
 
@@ -16,8 +16,10 @@ async def measure(folder: Path, sizes: Sizes) -> AsyncIterator[Row]:
             yield row
         async for row in pages.measure(large):
             yield row
-        at_full: list[Timing] = await commands.time_each(large) + await routes.time_each(large)
+        commands_at_full = await commands.time_each(large)
+        routes_at_full = await routes.time_each(large)
     async with estate(folder / "small", sizes.repositories // 10) as small:
-        at_tenth = await commands.time_each(small) + await routes.time_each(small)
-    for tenth, full in zip(at_tenth, at_full, strict=True):
-        yield growth_row(tenth, full)
+        for row in growth_rows("commands", await commands.time_each(small), commands_at_full):
+            yield row
+        for row in growth_rows("routes", await routes.time_each(small), routes_at_full):
+            yield row

@@ -31,7 +31,7 @@ async def measure(estate: Estate, sizes: Sizes) -> AsyncIterator[Row]:
             cases.append(f"one {thing} of {len(paths):,}, with a key of the factory `{factory}`")
             turns.append(partial(wrk.get_each, hookstate.server.url, file, estate.keys[factory]))
     await turns[0](1)
-    loads = await in_turns(sizes._replace(round_seconds=min(sizes.round_seconds, 2)), *turns)
+    loads = await in_turns(sizes, *turns)
     for case, load in zip(cases, loads, strict=True):
         yield Row(
             f"Reading {case}",
