@@ -1,10 +1,13 @@
 """From a delivery's JSON to the row and the facts that the store records."""
 
+from collections.abc import Mapping
+
 import msgspec
 
 from ingest import salvage
 from ingest.events import PAYLOAD_TYPES
 from ingest.events.payload import Payload
+from ingest.events.subjects import check_subject
 from store.deliveries import Received
 from store.facts import Fact
 from store.facts.reads import LookAgain
@@ -19,14 +22,20 @@ def arrival(guid: str, event: str, route: DeliveryRoute, now: float) -> Delivery
     return Delivery(id=guid.lower(), event=event, received_at=now, route=route)
 
 
+def sending_app(headers: Mapping[str, str]) -> int | None:
+    """None for a webhook of a repository or an organization, and where GitHub does not say."""
+    target = headers.get("X-GitHub-Hook-Installation-Target-ID", "")
+    is_app = headers.get("X-GitHub-Hook-Installation-Target-Type") == "integration"
+    return int(target) if is_app and target.isdecimal() and len(target) < 20 else None
+
+
 def interpret(delivery: Delivery, body: bytes) -> Received:
     """Fills in what the delivery is about, and its status."""
-    decoder = _DECODERS.get(delivery.event, _COMMON_FIELDS)
     try:
         try:
-            payload = decoder.decode(body)
+            payload = _decode(delivery.event, body)
         except ValueError:
-            payload = decoder.decode(salvage.without_lone_surrogates(body))
+            payload = _decode(delivery.event, salvage.without_lone_surrogates(body))
         facts = payload.facts()
     except (ValueError, RecursionError) as error:
         payload, facts = salvage.common_fields(salvage.without_lone_surrogates(body)), []
@@ -51,6 +60,14 @@ def look_again(delivery: Delivery, body: bytes) -> Received:
     if delivery.repository_id:
         doubts += (LookAgain(kind, delivery.repository_id) for kind in ("pulls", "protection"))
     return Received(delivery, body, doubts)
+
+
+def _decode(event: str, body: bytes | bytearray) -> Payload:
+    if event not in _DECODERS:
+        return _COMMON_FIELDS.decode(body)
+    payload = _DECODERS[event].decode(body)
+    check_subject(event, payload, body)
+    return payload
 
 
 def _about(delivery: Delivery, payload: Payload) -> Delivery:

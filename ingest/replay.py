@@ -10,6 +10,8 @@ from store.tables.deliveries import Delivery
 
 async def replay(store: Store, delivery_id: str) -> Delivery:
     delivery, body = await store.scan(deliveries.find, delivery_id)
+    if deliveries.is_refused(delivery):
+        return delivery
     if delivery.status == "applied":
         # Within one second, the order rules could take it for the next change.
         await store.write(deliveries.replay, look_again(delivery, body))

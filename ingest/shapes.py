@@ -8,6 +8,7 @@ from msgspec import Struct
 from store.facts.installations import InstallationSeen
 from store.facts.repositories import RepositoryDetails
 from store.scalars import Id, Text
+from store.tables.installations import NO_ACCOUNT
 
 
 class Ref(Struct):
@@ -15,9 +16,13 @@ class Ref(Struct):
 
 
 class Account(Ref):
-    login: Text = ""
+    login: Text | None = None
     # An enterprise has this in place of a login.
-    slug: Text = ""
+    slug: Text | None = None
+
+    @property
+    def name(self) -> str:
+        return self.login or self.slug or ""
 
 
 class ListedRepository(Ref):
@@ -31,7 +36,7 @@ class ListedRepository(Ref):
 class Repository(Ref):
     node_id: Text
     full_name: Text
-    owner: Ref
+    owner: Ref | None
     default_branch: Text | None = None
     archived: bool | None = None
 
@@ -40,7 +45,7 @@ class Repository(Ref):
             self.id,
             self.node_id,
             self.full_name,
-            self.owner.id,
+            self.owner.id if self.owner else NO_ACCOUNT,
             installation_id,
             self.default_branch,
             self.archived,
@@ -52,16 +57,22 @@ class Installation(Ref):
     account: Account | None = None
     app_id: Id | None = None
     target_id: Id | None = None
+    target_type: Text | None = None
     html_url: Text | None = None
     suspended_at: str | int | None = None
 
     def fact(self) -> InstallationSeen:
         return InstallationSeen(
             id=self.id,
-            account_id=self.account.id if self.account else self.target_id or 0,
-            account=(self.account.login or self.account.slug) if self.account else "",
+            account_id=self._account_id(),
+            account=self.account.name if self.account else "",
             status="suspended" if self.suspended_at else "active",
             permissions=self.permissions,
             settings_url=self.html_url,
             app_id=self.app_id,
         )
+
+    def _account_id(self) -> int:
+        if self.target_type == "Enterprise" or (self.account and not self.account.login):
+            return NO_ACCOUNT
+        return self.account.id if self.account else self.target_id or NO_ACCOUNT

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
+from store.apply.feed import skip_ahead
 from store.database import Store, open_store
 from store.db.backend import Session
 from store.db.reader import Reader
@@ -24,6 +25,7 @@ from store.tables.deliveries import Bundle, Delivery
 from store.tables.feed import Ledger
 from store.tables.installations import Installation, Repository
 from store.tables.tenants import Factory, Key
+from store.tenants.withdrawals import Withdrawals
 
 ROWS_IN_A_BATCH, BUNDLES_IN_A_BATCH = 1000, 50
 
@@ -39,15 +41,18 @@ async def back_up(store: Store, file: Path) -> None:
     sync_folder(file.parent)
 
 
-async def restore(store: Store, file: Path, scratch: Path) -> None:
-    """Replace all stored state in one transaction. An older backup is migrated, in a copy."""
+async def restore(store: Store, file: Path, scratch: Path) -> list[str]:
+    """Replace all stored state in one transaction. An older backup is migrated, in a copy.
+
+    Returns what stays withdrawn from tenants, though the backup grants it.
+    """
     with tempfile.TemporaryDirectory(dir=scratch, prefix=".hookstate-") as folder:
         copy = Path(folder, "restore.db")
         await asyncio.to_thread(shutil.copyfile, file, copy)
         _check(copy, shown_as=file)
         async with open_store(copy, migrate=True):
             pass
-        await store.write(_copy_in, copy)
+        return await store.write(_copy_in, copy)
 
 
 def holds_data(db: Reader) -> bool:
@@ -77,23 +82,22 @@ def _copy_out(db: Reader, draft: Path) -> None:
             target = SqliteSession(connection)
             target.begin_write()
             _replace_all(db, target)
+            # In case the file is one day copied into place by hand.
+            Reader(target, db.now).rows(sa.update(table(Ledger)).values(is_backup=True))
             target.commit()
     except sqlite3.OperationalError as error:
         raise Unavailable(f"cannot write the backup: {error}") from error
 
 
-def _copy_in(tx: Transaction, copy: Path) -> None:
-    newest = tx.ledger
+def _copy_in(tx: Transaction, copy: Path) -> list[str]:
+    newest, withdrawals = tx.ledger, Withdrawals(Reader(tx.session, tx.now))
     with closing(sqlite3.connect(copy)) as connection:
         source = Reader(SqliteSession(connection), tx.now)
         _replace_all(source, tx.session)
         tx.ledger = source.one(Ledger, ONLY_ROW)
-    # Cursors may have been handed out after the backup was taken. Feed positions grow slower
-    # than a microsecond clock, so skipping ahead to it means that none is ever used again.
-    resumed = max(int(tx.now * 1e6), newest.last_event + 1, tx.ledger.last_event + 1)
-    tx.ledger.skipped = [*tx.ledger.skipped, (tx.ledger.last_event, resumed)]
-    tx.ledger.last_event = resumed
+    skip_ahead(tx, past=newest.last_event)
     tx.ledger.serial = max(tx.ledger.serial, newest.serial)
+    return withdrawals.apply(tx)
 
 
 def _replace_all(source: Reader, target: Session) -> None:

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from store import payloads
 from store.apply import apply, preload
+from store.apply.transfers import within_present_owner
 from store.db.reader import Reader
 from store.db.records import table
 from store.db.sql import among, as_list, param
@@ -27,6 +28,8 @@ class Received(Struct):
     # When GitHub sent it, if that was not just now.
     sent_at: float | None = None
     actor: Actor | None = None
+    # The App that GitHub sent it for, where it says.
+    app_id: int | None = None
 
 
 def record(tx: Transaction, group: Sequence[Received]) -> list[bool]:
@@ -38,7 +41,7 @@ def record(tx: Transaction, group: Sequence[Received]) -> list[bool]:
         were_new.append(each.delivery.id not in known)
         if were_new[-1]:
             known.add(each.delivery.id)
-            apply(tx, Cause("webhook", each.delivery.id, each.sent_at), each.facts)
+            _apply(tx, each, each.sent_at)
             new.append((each.delivery, each.body))
     if new:
         tx.append(payloads.bundled(tx.next_serial(), tx.now, new))
@@ -48,8 +51,26 @@ def record(tx: Transaction, group: Sequence[Received]) -> list[bool]:
 
 
 def replay(tx: Transaction, again: Received) -> None:
-    apply(tx, Cause("webhook", again.delivery.id, again.delivery.received_at), again.facts)
+    _apply(tx, again, again.delivery.received_at)
     tx.put(again.delivery)
+
+
+def refuse(delivery: Delivery, reason: str) -> None:
+    """It is signed, but not ours to apply, now or in a replay."""
+    delivery.status, delivery.error = "ignored", reason
+
+
+def is_refused(delivery: Delivery) -> bool:
+    return delivery.status == "ignored" and delivery.error is not None
+
+
+def _apply(tx: Transaction, received: Received, sent_at: float | None) -> None:
+    own_app = tx.ledger.app_id
+    if own_app and received.app_id not in (None, own_app):
+        refuse(received.delivery, f"sent for App {received.app_id}, but this is App {own_app}")
+    else:
+        cause = Cause("webhook", received.delivery.id, sent_at, actor=received.actor)
+        apply(tx, cause, within_present_owner(tx, received.facts))
 
 
 def kind(delivery: Delivery) -> str:
@@ -77,9 +98,13 @@ def latest(
     event: str | None = None,
     repository_id: int | None = None,
     number: int | None = None,
+    before: tuple[float, str] | None = None,
 ) -> list[Delivery]:
     """Newest first. With `number`, pushes are included: they move its base."""
-    statement = sa.select(_deliveries).order_by(_deliveries.c.received_at.desc()).limit(limit)
+    at, id = _deliveries.c.received_at, _deliveries.c.id
+    statement = sa.select(_deliveries).order_by(at.desc(), id.desc()).limit(limit)
+    if before:
+        statement = statement.where(at <= before[0], (at < before[0]) | (id < before[1]))
     if failed:
         statement = statement.where(_deliveries.c.error.is_not(None))
     if event:

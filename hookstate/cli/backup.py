@@ -40,7 +40,10 @@ async def backup(opened: Opened, file: Path, force: bool, as_json: bool) -> None
 @json_option
 @with_store
 async def restore(opened: Opened, file: Path, force: bool, as_json: bool) -> None:
-    """Replace all stored state with the backup in FILE."""
+    """Replace all stored state with the backup in FILE.
+
+    Keys revoked, switches turned off and links removed since the backup stay that way.
+    """
     from hookstate.settings import ensure_data_dir
     from store import backup as backups
 
@@ -51,10 +54,12 @@ async def restore(opened: Opened, file: Path, force: bool, as_json: bool) -> Non
         raise Mistake(f"{location} holds data, which restoring would replace; give --force")
     ensure_data_dir(opened.settings)
     try:
-        await backups.restore(opened.store, file, scratch=opened.settings.data_dir)
+        withdrawn = await backups.restore(opened.store, file, scratch=opened.settings.data_dir)
     except OSError as error:
         raise Mistake(f"cannot restore {file}: {error.strerror}") from None
     if as_json:
-        print_json({"data": {"file": str(file), "database": location}})
+        print_json({"data": {"file": str(file), "database": location, "withdrawn": withdrawn}})
     else:
         say(f"Restored {file} into {location}.")
+        for each in withdrawn:
+            say(f"  {each}")

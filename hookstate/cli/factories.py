@@ -1,11 +1,13 @@
 """`hookstate factories`."""
 
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 import click
 
 from hookstate.cli.common import Opened, json_option, with_store
-from hookstate.terminal import print_json, print_table
+from hookstate.terminal import note, print_json, print_table
 from store.vocabulary import DEFAULT_FACTORY
 
 if TYPE_CHECKING:
@@ -46,10 +48,11 @@ async def list_factories(opened: Opened, as_json: bool) -> None:
 @json_option
 @with_store
 async def link(opened: Opened, name: str, targets: tuple[str, ...], as_json: bool) -> None:
-    """Let a factory see accounts or repositories."""
+    """Let a factory see accounts or repositories. GitHub is asked who holds the names."""
     from store.tenants import factories as stored
 
-    _show(await opened.store.write(stored.link, name, targets), as_json)
+    change = partial(stored.link, name=name, targets=targets)
+    _show(await _change(opened, change, name, targets, None), as_json)
 
 
 @factories.command()
@@ -71,34 +74,74 @@ async def unlink(opened: Opened, name: str, targets: tuple[str, ...], as_json: b
     default=None,
     help="Whether `verify` may say yes to a build with no person behind it.",
 )
+@click.option(
+    "--control-plane", metavar="OWNER/REPO", help="The repository that governs the others."
+)
+@click.option("--no-control-plane", is_flag=True, help="Name no control plane.")
 @json_option
 @with_store
-async def set_switch(
-    opened: Opened, name: str, resolve_conflicts: bool | None, as_json: bool
+async def set_options(
+    opened: Opened,
+    name: str,
+    resolve_conflicts: bool | None,
+    control_plane: str | None,
+    no_control_plane: bool,
+    as_json: bool,
 ) -> None:
-    """Switch resolving conflicts on or off."""
-    from store.queries.factories import find
+    """Switch resolving conflicts on or off, or name a control plane."""
     from store.tenants import factories as stored
 
-    if resolve_conflicts is None:
-        raise click.UsageError("give --resolve-conflicts or --no-resolve-conflicts")
+    if control_plane is not None and no_control_plane:
+        raise click.UsageError("give --control-plane or --no-control-plane, not both")
+    change = partial(stored.put, name=name, resolve_conflicts=resolve_conflicts)
+    if control_plane is not None or no_control_plane:
+        change = partial(change, control_plane=control_plane)
+    elif resolve_conflicts is None:
+        raise click.UsageError("give --[no-]resolve-conflicts or --[no-]control-plane")
+    _show(await _change(opened, change, name, (), control_plane), as_json)
+
+
+async def _change(
+    opened: Opened,
+    change: "Callable[..., FactoryView]",
+    name: str,
+    links: Sequence[str],
+    control_plane: str | None,
+) -> "FactoryView":
+    from hookstate.connections import github_for
+    from hookstate.linking import change_factory
+    from store.queries.factories import find
+
     await opened.store.read(find, name)
-    _show(await opened.store.write(stored.put, name, None, resolve_conflicts), as_json)
+    async with github_for(opened.settings) as github:
+        changed = await change_factory(opened.store, github, change, name, links, control_plane)
+    if changed.last_error:
+        note(f"The new links wait until GitHub says who holds their names. {changed.last_error}")
+    return changed
 
 
 def _show(found: "FactoryView | list[FactoryView]", as_json: bool) -> None:
     if as_json:
         print_json({"data": found})
         return
+    listed = found if isinstance(found, list) else [found]
     print_table(
-        ("Factory", "Resolves conflicts", "Links"),
+        ("Factory", "Resolves conflicts", "Control plane", "Links"),
         (
             (
                 each.name,
                 "yes" if each.resolve_conflicts else "no",
+                each.control_plane,
                 "(everything)" if each.name == DEFAULT_FACTORY else ", ".join(each.links) or None,
             )
-            for each in (found if isinstance(found, list) else [found])
+            for each in listed
         ),
         empty="",
     )
+    for each in listed:
+        if each.unbound_links:
+            names = ", ".join(each.unbound_links)
+            note(f"{each.name}: unbound, as no installation is known to cover them: {names}")
+        if each.lapsed_links:
+            names = ", ".join(each.lapsed_links)
+            note(f"{each.name}: lapsed, as they were transferred to another account: {names}")

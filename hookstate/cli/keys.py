@@ -1,15 +1,12 @@
 """`hookstate keys`."""
 
-from typing import TYPE_CHECKING, Any
-
 import click
 
 from hookstate.cli.common import Opened, json_option, with_store
+from hookstate.errors import Mistake
 from hookstate.terminal import note, print_json, print_table, say
+from hookstate.times import parse_expiry
 from store.vocabulary import DEFAULT_FACTORY, KEY_PERMISSIONS, KeyPermission
-
-if TYPE_CHECKING:
-    from store.tables.tenants import Key
 
 
 @click.group()
@@ -29,36 +26,65 @@ def keys() -> None:
     show_default=True,
     help="What it may do; repeat for several.",
 )
+@click.option("--expires", metavar="WHEN", help="Such as 90d, 12h or 2027-12-31. [default: never]")
 @json_option
 @with_store
 async def create(
-    opened: Opened, name: str, factory: str, permissions: tuple[KeyPermission, ...], as_json: bool
+    opened: Opened,
+    name: str,
+    factory: str,
+    permissions: tuple[KeyPermission, ...],
+    expires: str | None,
+    as_json: bool,
 ) -> None:
     """Create a key. It is shown this once, alone on standard output."""
     from store.tenants import keys as stored
+    from store.views.tenants import new_key_view
 
-    key, secret = await opened.store.write(stored.create, name, factory, permissions)
+    try:
+        expires_at = None if expires is None else parse_expiry(expires, opened.store.clock())
+    except ValueError as error:
+        raise Mistake(f"--expires: {error}") from None
+    key = new_key_view(
+        *await opened.store.write(stored.create, name, factory, permissions, expires_at)
+    )
     if as_json:
-        print_json({"data": _described(key) | {"key": secret}})
+        print_json({"data": key})
     else:
-        say(secret)
-        note(f"Created {key.id} for factory {key.factory}, with {', '.join(key.permissions)}.")
+        say(key.key)
+        until = f", until {key.expires_at:%Y-%m-%d %H:%M} UTC" if key.expires_at else ""
+        note(
+            f"Created {key.id} for factory {key.factory}, with {', '.join(key.permissions)}{until}."
+        )
 
 
 @keys.command("list")
 @json_option
 @with_store
 async def list_keys(opened: Opened, as_json: bool) -> None:
-    """List keys, revoked ones too."""
+    """List keys, revoked and expired ones too."""
     from store.tenants import keys as stored
+    from store.views.tenants import key_view
 
-    found = [_described(key) for key in await opened.store.read(stored.every)]
+    found = [key_view(key) for key in await opened.store.read(stored.every)]
     if as_json:
         print_json({"data": found})
     else:
         print_table(
-            ("Id", "Name", "Factory", "Permissions", "Created", "Revoked"),
-            (list((k | {"permissions": ",".join(k["permissions"])}).values()) for k in found),
+            ("Id", "Name", "Factory", "Permissions", "Created", "Expires", "Last used", "Revoked"),
+            (
+                (
+                    k.id,
+                    k.name,
+                    k.factory,
+                    ",".join(k.permissions),
+                    k.created_at,
+                    k.expires_at,
+                    k.last_used_at,
+                    k.revoked_at,
+                )
+                for k in found
+            ),
             empty="No keys. Make one with `hookstate keys create NAME`.",
         )
 
@@ -70,22 +96,10 @@ async def list_keys(opened: Opened, as_json: bool) -> None:
 async def revoke(opened: Opened, id: str, as_json: bool) -> None:
     """Revoke a key. Every server refuses it within five seconds."""
     from store.tenants import keys as stored
+    from store.views.tenants import key_view
 
     key = await opened.store.write(stored.revoke, id)
     if as_json:
-        print_json({"data": _described(key)})
+        print_json({"data": key_view(key)})
     else:
         say(f"Revoked {key.id} ({key.name}).")
-
-
-def _described(key: "Key") -> dict[str, Any]:
-    from store.views import moment
-
-    return {
-        "id": key.id,
-        "name": key.name,
-        "factory": key.factory,
-        "permissions": key.permissions,
-        "createdAt": moment(key.created_at),
-        "revokedAt": moment(key.revoked_at),
-    }

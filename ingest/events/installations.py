@@ -54,9 +54,8 @@ class TargetEvent(Payload, kw_only=True):
     account: Account
 
     def facts(self) -> list[Fact]:
-        login = self.account.login or self.account.slug
-        if self.action == "renamed" and self.installation and login:
-            return [AccountRenamed(self.installation.id, login)]
+        if self.action == "renamed" and self.installation and self.account.name:
+            return [AccountRenamed(self.installation.id, self.account.name)]
         return []
 
 

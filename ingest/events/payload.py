@@ -22,7 +22,7 @@ class Payload(Struct, kw_only=True):
 
     @property
     def actor(self) -> Actor | None:
-        return Actor(self.sender.login, self.sender.id) if self.sender else None
+        return Actor(self.sender.name, self.sender.id) if self.sender else None
 
     def facts(self) -> list[Fact]:
         return []

@@ -12,8 +12,10 @@ class RepositoryEvent(RepositoryPayload):
         details = self.repository.details(self.installation_id)
         confirm = LookAgain("repository", details.id)
         match self.action:
-            case "created" | "transferred":
+            case "created":
                 return [RepositoryHeld(details), confirm]
+            case "transferred":
+                return [self.mention(), RepositoryHeld(details), confirm]
             case "renamed" | "edited" | "archived" | "unarchived":
                 return [RepositoryEdited(details), confirm]
             case "deleted":

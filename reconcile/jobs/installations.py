@@ -10,7 +10,7 @@ from ingest import shapes
 from ingest.shapes import Ref
 from reconcile.context import JobContext, unless_refused
 from reconcile.github.client import GitHub
-from reconcile.github.failures import GitHubError, Refused
+from reconcile.github.failures import GitHubError, Refused, Transient
 from store.database import Store
 from store.facts import Fact
 from store.facts.installations import AppRead, InstallationSeen, StatusChanged
@@ -30,11 +30,14 @@ class _Owner(Struct):
 
 
 class _App(Ref):
-    slug: Text
     html_url: Text
     permissions: dict[Text, Text]
     events: list[Text]
+    slug: Text = ""
     owner: _Owner | None = None
+
+    def __post_init__(self) -> None:
+        self.slug = self.slug or URL(self.html_url).name
 
     def settings_url(self) -> str:
         owner = self.owner
@@ -57,7 +60,9 @@ async def list_all(context: JobContext) -> None:
         # The look-up goes through one installation, which must not hold up the others.
         await context.checkpoint(APP)
         active = [each.id for each in listed.values() if each.status == "active"]
-        await context.add_facts(APP, AppRead(await with_bot(context.github, app, active)))
+        with suppress(GitHubError):
+            app.bot_id = await read_bot_id(context.github, app, active)
+            await context.add_facts(APP, AppRead(app))
 
 
 async def confirm(context: JobContext) -> None:
@@ -103,15 +108,19 @@ async def read_app(store: Store, github: GitHub) -> App:
     )
 
 
-async def with_bot(github: GitHub, app: App, active_installations: list[int]) -> App:
+async def read_bot_id(github: GitHub, app: App, active_installations: list[int]) -> int:
     """GitHub tells the bot's user id to an installation or to anyone, but not to the App."""
     clients = [
         github.installation(each, None, Priority.REQUESTED) for each in active_installations[:1]
     ]
+    failures: list[GitHubError] = []
     for client in [*clients, github.anonymous]:
-        if app.bot_id is None:
-            with suppress(GitHubError, TimeoutError):
-                async with asyncio.timeout(BOT_LOOKUP_SECONDS):
-                    bot = await client.get("/users/{name}", Ref, name=f"{app.slug}[bot]")
-                app.bot_id = bot.id
-    return app
+        try:
+            async with asyncio.timeout(BOT_LOOKUP_SECONDS):
+                return (await client.get("/users/{name}", Ref, name=f"{app.slug}[bot]")).id
+        except TimeoutError:
+            failures.append(Transient("GitHub did not answer in time"))
+        except GitHubError as failure:
+            failures.append(failure)
+    # A refusal is lasting only if both ways were refused.
+    raise min(failures, key=lambda failure: isinstance(failure, Refused))

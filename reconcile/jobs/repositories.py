@@ -4,11 +4,12 @@ from functools import partial
 
 from ingest import shapes
 from reconcile.context import JobContext, path_of, unless_refused
+from reconcile.github.client import GitHub
 from reconcile.github.nodes import Node, Unreadable, read_batch
 from reconcile.jobs.installations import read_app
 from store.facts import Fact
 from store.facts.reads import LookAgain
-from store.facts.repositories import RepositoryHeld, RepositoryRemoved
+from store.facts.repositories import RepositoryDetails, RepositoryHeld, RepositoryRemoved
 from store.queries import repositories
 from store.scalars import Text
 from store.tables.installations import Repository
@@ -16,7 +17,7 @@ from store.tables.installations import Repository
 NAMES = "query Names($ids: [ID!]!) { nodes(ids: $ids) { ... on Repository { nameWithOwner } } }"
 
 
-class _Named(Node):
+class Named(Node):
     name_with_owner: Text
 
 
@@ -49,9 +50,7 @@ async def _whereabouts(context: JobContext, repository: Repository) -> list[Fact
 
 async def _held_as(context: JobContext, repository: Repository, name: str) -> list[Fact] | None:
     """None if no installation holds this very repository under that name."""
-    path = path_of(name)
-    call = context.github.app.get("/repos/{owner}/{repo}/installation", shapes.Installation, **path)
-    holder = await unless_refused(call, "not_found")
+    holder = await holder_of(context.github, name)
     if holder is None:
         return None
     if holder.suspended_at:
@@ -59,21 +58,36 @@ async def _held_as(context: JobContext, repository: Repository, name: str) -> li
         is_another = holder.id != repository.installation_id
         gone = [RepositoryRemoved(repository.id, repository.installation_id)] if is_another else []
         return [holder.fact(), *gone]
-    client = context.github.installation(holder.id, None, context.lease.priority)
-    read = partial(client.get, "/repos/{owner}/{repo}", shapes.Repository, **path)
+    found = await read_held(context.github, holder, name, context.lease.priority)
+    return [RepositoryHeld(found)] if found.id == repository.id else None
+
+
+async def holder_of(github: GitHub, name: str) -> shapes.Installation | None:
+    call = github.app.get(
+        "/repos/{owner}/{repo}/installation", shapes.Installation, **path_of(name)
+    )
+    return await unless_refused(call, "not_found")
+
+
+async def read_held(
+    github: GitHub, holder: shapes.Installation, name: str, priority: int
+) -> RepositoryDetails:
+    """GitHub redirects a former name, so what is found may have another."""
+    client = github.installation(holder.id, None, priority)
+    read = partial(client.get, "/repos/{owner}/{repo}", shapes.Repository, **path_of(name))
     found = await unless_refused(read(), "not_found")
     if found is None:
         # It is held, so this is no removal: the token may be older than the repository.
         await client.discard_token()
         found = await read()
-    return [RepositoryHeld(found.details(holder.id))] if found.id == repository.id else None
+    return found.details(holder.id)
 
 
 async def _current_name(context: JobContext, repository: Repository) -> str:
     """It may have been renamed unheard, and its old name taken."""
     if context.installation and context.installation.status == "active":
-        [(node, _)] = await read_batch(context.client, NAMES, _Named, [repository])
-        if isinstance(node, _Named):
+        [(node, _)] = await read_batch(context.client, NAMES, Named, [repository])
+        if isinstance(node, Named):
             return node.name_with_owner
         if not (isinstance(node, Unreadable) and node.is_hidden):
             raise node

@@ -30,6 +30,8 @@ def emit(
     data: View | dict[str, Any] = thing
     if change:
         data = msgspec.to_builtins(thing) | {"before": change[0], "after": change[1]}
+    if tx.ledger.is_backup:
+        skip_ahead(tx)
     tx.ledger.last_event += 1
     event = Event(
         id=tx.ledger.last_event,
@@ -40,7 +42,7 @@ def emit(
         data=_encode(data).decode(),
         initial=initial,
     )
-    if actor:
+    if actor := actor or tx.cause.actor:
         event.actor_login, event.actor_id = actor.login, actor.id
     if isinstance(about, Repository):
         event.account_id, event.installation_id = about.owner_id, about.installation_id
@@ -50,3 +52,12 @@ def emit(
     else:
         event.factory = about
     tx.append(event)
+
+
+def skip_ahead(tx: Transaction, past: int = 0) -> None:
+    """Cursors may have been handed out after this backup was taken. Feed positions grow slower
+    than a microsecond clock, so skipping ahead to it means that none is ever used again."""
+    ledger = tx.ledger
+    resumed = max(int(tx.now * 1e6), past + 1, ledger.last_event + 1)
+    ledger.skipped = [*ledger.skipped, (ledger.last_event, resumed)]
+    ledger.last_event, ledger.is_backup = resumed, False

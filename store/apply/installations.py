@@ -1,6 +1,6 @@
 """The App, and each installation's permissions and life cycle."""
 
-from store.apply import recency, repositories, triggers
+from store.apply import links, protection, recency, repositories, triggers
 from store.apply.feed import emit
 from store.apply.handlers import handles
 from store.db.transaction import Transaction
@@ -11,10 +11,10 @@ from store.facts.installations import (
     PermissionsAccepted,
     StatusChanged,
 )
-from store.queries.repositories import held_by
-from store.queue.work import enqueue, enqueue_each
+from store.facts.links import Target
+from store.queue.fan_out import Page, enqueue_all, fan_out, step
+from store.queue.work import enqueue
 from store.tables.installations import Installation
-from store.tenants import links
 from store.views.installations import installation_view
 from store.vocabulary import EventType, InstallationStatus, Permissions, Priority
 
@@ -28,11 +28,15 @@ STATUS_EVENTS: dict[InstallationStatus, EventType] = {
 @handles(AppRead)
 def app_read(tx: Transaction, fact: AppRead) -> None:
     tx.put(fact.app)
+    tx.ledger.app_id = fact.app.id
+    links.ask_github(tx)
 
 
 @handles(InstallationSeen)
 def seen(tx: Transaction, fact: InstallationSeen) -> None:
     installation = tx.get(Installation, fact.id)
+    if installation and _was_wrongly_deleted(tx, installation):
+        installation.status, installation.permissions = "active", None
     if installation is None or installation.permissions is None:
         installation = _introduce(tx, installation, fact)
     elif tx.cause.is_read and _may_change(tx, installation):
@@ -69,10 +73,13 @@ def permissions_accepted(tx: Transaction, fact: PermissionsAccepted) -> None:
 @handles(StatusChanged)
 def status_changed(tx: Transaction, fact: StatusChanged) -> None:
     installation = tx.one(Installation, fact.installation_id)
-    # Nothing comes after a deletion, so no later news can outrank it.
-    is_final = fact.status == "deleted" and installation.status != "deleted"
-    if is_final or _may_change(tx, installation):
-        _set_status(tx, installation, fact.status)
+    # Nothing comes after an announced deletion, so no later news can outrank it.
+    if fact.status == "deleted" and tx.cause.is_webhook:
+        installation.deletion_is_final = True
+        tx.put(installation)
+    elif not _may_change(tx, installation):
+        return
+    _set_status(tx, installation, fact.status)
 
 
 @handles(AccountRenamed)
@@ -81,6 +88,12 @@ def account_renamed(tx: Transaction, fact: AccountRenamed) -> None:
     if installation and _may_change(tx, installation):
         _rename(tx, installation, fact.account)
         recency.reread(tx, installation)
+
+
+def _was_wrongly_deleted(tx: Transaction, installation: Installation) -> bool:
+    """For one that a read has just found."""
+    is_inferred = installation.status == "deleted" and not installation.deletion_is_final
+    return is_inferred and tx.cause.is_read and not recency.is_superseded(tx, installation)
 
 
 def _may_change(tx: Transaction, installation: Installation) -> bool:
@@ -101,13 +114,16 @@ def _introduce(
     if installation.status == "deleted":
         return installation
     installation.app_id = fact.app_id
-    installation.account_id, installation.account = fact.account_id, fact.account
+    installation.account_id, installation.account = (
+        fact.account_id,
+        fact.account or installation.account,
+    )
     installation.permissions, installation.settings_url = fact.permissions, fact.settings_url
     installation.checked_at, installation.last_error = recency.heard_at(tx), None
     installation.token_epoch += 1
     recency.save(tx, installation)
     if fact.status != "deleted":
-        links.bind_account(tx, installation.account, installation.account_id)
+        links.name_appeared(tx, installation.account, Target(installation.account_id))
         initial = not fact.is_new and recency.is_first_look(tx)
         view = installation_view(installation)
         emit(tx, "installation.created", installation, view, initial=initial)
@@ -116,13 +132,20 @@ def _introduce(
 
 
 def _rename(tx: Transaction, installation: Installation, account: str) -> None:
-    if (before := installation.account) == account:
+    # GitHub may leave the account out.
+    if (before := installation.account) == account or not account:
         return
     installation.account = account
     recency.save(tx, installation)
-    links.bind_account(tx, account, installation.account_id)
+    links.name_appeared(tx, account, Target(installation.account_id))
     _announce(tx, "installation.renamed", installation, (before, account))
-    for repository in held_by(tx, installation.id):
+    fan_out(tx, _rename_repositories, installation.id)
+
+
+@step("rename account")
+def _rename_repositories(tx: Transaction, page: Page) -> None:
+    account = tx.one(Installation, page.installation_id).account
+    for repository in page.repositories:
         repositories.rename(tx, repository, f"{account}/{repository.name.partition('/')[2]}")
 
 
@@ -133,7 +156,8 @@ def _set_permissions(tx: Transaction, installation: Installation, granted: Permi
     installation.token_epoch += 1
     recency.save(tx, installation)
     _announce(tx, "installation.permissions_changed", installation, (before, granted))
-    _reread_repositories(tx, installation)
+    enqueue_all(tx, "protection", installation.id, Priority.SWEEP)
+    enqueue_all(tx, "pulls", installation.id, Priority.SWEEP)
 
 
 def _set_status(tx: Transaction, installation: Installation, status: InstallationStatus) -> None:
@@ -144,17 +168,20 @@ def _set_status(tx: Transaction, installation: Installation, status: Installatio
     recency.save(tx, installation)
     _announce(tx, STATUS_EVENTS[status], installation)
     if status == "active":
-        _reread_repositories(tx, installation)
-    elif status == "suspended":
-        triggers.lose_access(tx, held_by(tx, installation.id))
+        links.ask_github(tx)
+        protection.reread_installation(tx, installation.id)
+        enqueue_all(tx, "pulls", installation.id, Priority.SWEEP)
     else:
-        repositories.remove(tx, held_by(tx, installation.id))
+        fan_out(tx, _lose_repositories, installation.id)
 
 
-def _reread_repositories(tx: Transaction, installation: Installation) -> None:
-    held = held_by(tx, installation.id)
-    enqueue_each(tx, "protection", held, Priority.SWEEP)
-    enqueue_each(tx, "pulls", held, Priority.SWEEP)
+@step("lose installation")
+def _lose_repositories(tx: Transaction, page: Page) -> None:
+    status = tx.one(Installation, page.installation_id).status
+    if status == "suspended":
+        triggers.lose_access(tx, page.repositories)
+    elif status == "deleted":
+        repositories.remove(tx, page.repositories)
 
 
 def _announce(

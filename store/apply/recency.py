@@ -3,10 +3,10 @@
 from store.apply.pull_order import API_LAG_SECONDS
 from store.db.transaction import Transaction
 from store.queries.repositories import is_readable
+from store.queue.kinds import WorkKind
 from store.queue.work import enqueue
 from store.tables.installations import Installation, Repository
 from store.tables.queue import SweepState
-from store.vocabulary import WorkKind
 
 Subject = Installation | Repository
 

@@ -1,11 +1,14 @@
-"""Which installation holds each repository, and under what name."""
+"""Which account and installation hold each repository, and under what name."""
 
 from collections.abc import Sequence
 
-from store.apply import protection, recency, triggers
+import msgspec
+
+from store.apply import files, links, protection, recency, transfers, triggers
 from store.apply.feed import emit
 from store.apply.handlers import Rows, handles
 from store.db.transaction import Transaction
+from store.facts.links import Target
 from store.facts.repositories import (
     RepositoryDetails,
     RepositoryEdited,
@@ -15,8 +18,7 @@ from store.facts.repositories import (
     RepositoryRemoved,
 )
 from store.queue.work import enqueue
-from store.tables.installations import Installation, Repository
-from store.tenants import links
+from store.tables.installations import NO_ACCOUNT, Installation, Repository
 from store.views.installations import repository_view
 from store.vocabulary import EventType, Priority
 
@@ -29,15 +31,22 @@ def _rows_needed(fact: RepositoryMentioned | RepositoryHeld) -> Rows:
 def mentioned(tx: Transaction, fact: RepositoryMentioned) -> None:
     details = fact.repository
     repository = tx.get(Repository, details.id)
+    if details.owner_id == NO_ACCOUNT:
+        details = _with_likely_owner(tx, repository, details)
     if repository is None:
-        recency.reread(tx, _introduce(tx, details, is_announced=False))
+        repository = _introduce(tx, details, is_announced=False)
+    elif not _differs(repository, details):
+        return
+    elif details.owner_id != repository.owner_id:
+        # From a former owner it is most likely old news. From any other, it tells of a transfer.
+        is_former = details.owner_id in (repository.former_owner_ids or ())
+        if not (is_former or _is_uninstalled(tx, details) or recency.is_superseded(tx, repository)):
+            _hand_over(tx, repository, details)
     elif repository.installation_id is None and details.installation_id and not repository.removed:
         held(tx, RepositoryHeld(details))
-        recency.reread(tx, repository)
-    elif _differs(repository, details):
-        if repository.default_branch is None:
-            protection.set_default_branch(tx, repository, details.default_branch)
-        recency.reread(tx, repository)
+    elif repository.default_branch is None:
+        protection.set_default_branch(tx, repository, details.default_branch)
+    recency.reread(tx, repository)
 
 
 @handles(RepositoryEdited)
@@ -45,7 +54,6 @@ def edited(tx: Transaction, fact: RepositoryEdited) -> None:
     details = fact.repository
     mentioned(tx, RepositoryMentioned(details))
     repository = tx.one(Repository, details.id)
-    # Under another owner, it is news from before a transfer, or from after one yet to arrive.
     if repository.owner_id == details.owner_id and not recency.is_superseded(tx, repository):
         _update(tx, repository, details)
 
@@ -56,27 +64,37 @@ def held(tx: Transaction, fact: RepositoryHeld) -> None:
     repository = tx.get(Repository, details.id)
     if repository is None:
         _introduce(tx, details, is_announced=tx.cause.is_webhook)
-    elif not _differs(repository, details) or _is_uninstalled(tx, details):
         return
-    elif recency.is_superseded(tx, repository):
+    if not _differs(repository, details) or _is_uninstalled(tx, details):
+        return
+    # A late `added` must not take a repository from the account that has it now.
+    is_contested = details.owner_id != repository.owner_id and not repository.removed
+    if recency.is_superseded(tx, repository) or (is_contested and tx.cause.is_webhook):
         recency.reread(tx, repository)
     elif repository.removed or _changes_hands(repository, details):
-        is_taken_away = repository.installation_id is not None and not repository.removed
-        _hand_over(tx, repository, details)
-        if is_taken_away and tx.cause.is_webhook:
+        if tx.cause.is_webhook and _changes_hands(repository, details):
             # If this is old news, the sender may be suspended by now, and no listing would tell.
             recency.reread(tx, repository)
+        _hand_over(tx, repository, details)
     else:
         _update(tx, repository, details)
+        if repository.owner_in_doubt and tx.cause.is_read:
+            repository.owner_in_doubt = False
+            tx.put(repository)
+            _reread_contents(tx, repository)
 
 
 @handles(RepositoryRead)
 def read(tx: Transaction, fact: RepositoryRead) -> None:
+    """Applies even where newer news outranks it: both changes only stop things until the reread."""
     repository = tx.one(Repository, fact.repository_id)
     if fact.name != repository.name or (fact.archived and not repository.archived):
         recency.reread(tx, repository)
-    if fact.archived:
-        # Even where newer news outranks this read: no trigger may open until the reread is in.
+    if _owner_of(fact.name).lower() != _owner_of(repository.name_key):
+        # A public repository can still be read with the token of the account that it has left.
+        repository.owner_in_doubt = True
+        tx.put(repository)
+    elif fact.archived:
         _set_archived(tx, repository, True)
 
 
@@ -96,6 +114,8 @@ def removed(tx: Transaction, fact: RepositoryRemoved) -> None:
 
 def remove(tx: Transaction, gone: Sequence[Repository]) -> None:
     triggers.lose_access(tx, gone)
+    protection.forget(tx, gone)
+    files.forget(tx, gone)
     for repository in gone:
         repository.removed = True
         recency.save(tx, repository)
@@ -108,7 +128,7 @@ def rename(tx: Transaction, repository: Repository, name: str) -> None:
     repository.name, repository.name_key = name, name.lower()
     recency.save(tx, repository)
     if not repository.removed:
-        links.bind_repository(tx, repository)
+        links.name_appeared(tx, name, Target(repository.owner_id, repository.id))
     emit(tx, "repository.renamed", repository, repository_view(repository), (before, name))
 
 
@@ -128,8 +148,7 @@ def _set_archived(tx: Transaction, repository: Repository, archived: bool | None
     if archived:
         triggers.lose_access(tx, [repository])
     else:
-        enqueue(tx, "protection", repository)
-        enqueue(tx, "pulls", repository)
+        _reread_contents(tx, repository)
 
 
 def _introduce(tx: Transaction, details: RepositoryDetails, *, is_announced: bool) -> Repository:
@@ -152,35 +171,58 @@ def _introduce(tx: Transaction, details: RepositoryDetails, *, is_announced: boo
 
 def _hand_over(tx: Transaction, repository: Repository, details: RepositoryDetails) -> None:
     """The old holder's factories see it leave, and the new holder's see it arrive."""
-    if repository.installation_id and not repository.removed:
+    is_transfer = details.owner_id != repository.owner_id
+    if (repository.installation_id or is_transfer) and not repository.removed:
         remove(tx, [repository])
-    repository.owner_id = details.owner_id
+    if is_transfer:
+        transfers.change_owner(tx, repository, details)
     repository.installation_id = details.installation_id or repository.installation_id
     rename(tx, repository, details.name)
-    repository.removed = False
+    repository.removed = repository.owner_in_doubt = False
     recency.save(tx, repository)
     _welcome(tx, repository)
     _update(tx, repository, details)
 
 
 def _welcome(tx: Transaction, repository: Repository, *, initial: bool = False) -> None:
-    owner = repository.name.partition("/")[0]
     if repository.installation_id and not tx.get(Installation, repository.installation_id):
         placeholder = Installation(
-            id=repository.installation_id, account_id=repository.owner_id, account=owner
+            id=repository.installation_id,
+            account_id=repository.owner_id,
+            account=_owner_of(repository.name),
         )
         tx.put(placeholder)
-        links.bind_account(tx, owner, repository.owner_id)
+        links.name_appeared(tx, placeholder.account, Target(repository.owner_id))
         recency.reread(tx, placeholder)
-    links.bind_repository(tx, repository)
+    links.name_appeared(tx, repository.name, Target(repository.owner_id, repository.id))
     emit(tx, "repository.added", repository, repository_view(repository), initial=initial)
     enqueue(tx, "protection", repository, Priority.SWEEP)
     enqueue(tx, "pulls", repository, Priority.SWEEP)
 
 
+def _reread_contents(tx: Transaction, repository: Repository) -> None:
+    """After a time in which they were not followed."""
+    protection.reread(tx, repository)
+    enqueue(tx, "pulls", repository)
+
+
+def _with_likely_owner(
+    tx: Transaction, repository: Repository | None, details: RepositoryDetails
+) -> RepositoryDetails:
+    """For a payload whose `owner` is null."""
+    if installation := tx.get(Installation, details.installation_id or 0):
+        return msgspec.structs.replace(details, owner_id=installation.account_id)
+    return msgspec.structs.replace(details, owner_id=repository.owner_id) if repository else details
+
+
+def _owner_of(name: str) -> str:
+    return name.partition("/")[0]
+
+
 def _differs(repository: Repository, details: RepositoryDetails) -> bool:
     return (
         repository.removed
+        or repository.owner_in_doubt
         or repository.name != details.name
         or details.default_branch not in (None, repository.default_branch)
         or details.archived not in (None, repository.archived)

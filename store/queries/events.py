@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Sequence
 from functools import cache
-from typing import get_args
+from typing import NamedTuple, get_args
 
 import sqlalchemy as sa
 from msgspec import Struct
@@ -25,7 +25,7 @@ from store.queries import repositories
 from store.tables import ONLY_ROW
 from store.tables.feed import Event, Ledger
 from store.tables.tenants import Link
-from store.tenants.scope import EVERYTHING, LINKED, Scope, scope_of
+from store.tenants.scope import EVERYTHING, IS_OWN_LINK, OTHER_EVENTS, Scope, covers, scope_of
 from store.vocabulary import EventType
 
 STRAIGHT_THROUGH = 2000
@@ -54,12 +54,18 @@ _news = (
 _TOPICS = sa.union(
     sa.select(_news.c.type, _news.c.repository_id, sa.null()),
     *(
-        sa.select(_news.c.type, _news.c.repository_id, _links.c.factory).join_from(
-            _news, _links, _links.c[target] == _news.c[target]
-        )
-        for target in ("repository_id", "account_id")
+        sa.select(_news.c.type, _news.c.repository_id, _links.c.factory).where(way)
+        for way in covers(_news.c.account_id, _news.c.repository_id)
     ),
 )
+
+
+class _Order(NamedTuple):
+    newest: bool
+    with_initial: bool
+
+
+_FEED_ORDER = _Order(False, True)
 
 
 class FeedPage(Struct):
@@ -126,10 +132,11 @@ def latest(
     *,
     types: Sequence[EventType] = (),
     before: int | None = None,
+    with_initial: bool = False,
 ) -> list[Event]:
-    """A history: newest first, from below the id `before`, and without first sightings."""
+    """A history: newest first, from below the id `before`."""
     last = head(db) if before is None else before - 1
-    return _find(db, factory, 0, last, limit, types, repository_id, newest=True)
+    return _find(db, factory, 0, last, limit, types, repository_id, _Order(True, with_initial))
 
 
 def _last_before(db: Reader, moment: float, after: int, last: int) -> int:
@@ -149,14 +156,14 @@ def _find(
     limit: int,
     types: Sequence[EventType],
     repository_id: int | None,
-    newest: bool = False,
+    order: _Order = _FEED_ORDER,
 ) -> list[Event]:
     """Reading straight through is quickest, unless the events wanted are few and far between."""
     scope, by_repository = scope_of(factory), repository_id is not None
     given = {"factory": factory, "repository": repository_id, "limit": limit}
     reach = last if scope is EVERYTHING and not by_repository and not types else STRAIGHT_THROUGH
-    start = max(after, last - reach) if newest else after
-    straight = _straight(scope, by_repository, bool(types), newest)
+    start = max(after, last - reach) if order.newest else after
+    straight = _straight(scope, by_repository, bool(types), order)
     events = db.records(
         Event,
         straight,
@@ -171,42 +178,45 @@ def _find(
     wanted = [kind for kind in present if kind in types or not types]
     if not wanted:
         return []
-    by_index = _by_index(scope, by_repository, newest)
+    by_index = _by_index(scope, by_repository, order)
     return db.records(Event, by_index, **given, types=as_list(wanted), after=after, through=last)
 
 
 @cache
-def _straight(scope: Scope, by_repository: bool, by_type: bool, newest: bool) -> Statement:
+def _straight(scope: Scope, by_repository: bool, by_type: bool, order: _Order) -> Statement:
     statement = sa.select(_events).with_hint(_events, "NOT INDEXED", "sqlite").where(_in_range)
-    if newest:
+    if not order.with_initial:
         statement = statement.where(sa.not_(_events.c.initial))
     if by_type:
         statement = statement.where(_of_types)
     if by_repository:
         statement = statement.where(_in_repository)
-    return _first(
-        statement if scope is EVERYTHING else statement.where(_is_visible()), _events.c.id, newest
-    )
+    return _first(statement.where(scope.one_event), _events.c.id, order.newest)
 
 
 @cache
-def _by_index(scope: Scope, by_repository: bool, newest: bool) -> Statement:
+def _by_index(scope: Scope, by_repository: bool, order: _Order) -> Statement:
     """Each index holds a run in feed order for every type and owner, and only its start is read."""
-    ways = [("events_by_type", sa.and_(sa.true()))] if scope is EVERYTHING else LINKED.events
+    to_account, to_repository = covers(_events.c.account_id, _events.c.repository_id)
+    ways: list[tuple[str, Condition]]
     if by_repository:
-        ways = [("events_by_repository", _in_repository & sa.or_(*(way for _, way in ways)))]
+        ways = [("events_by_repository", _in_repository & scope.one_event)]
+    elif scope is EVERYTHING:
+        ways = [("events_by_type", scope.one_event)]
+    else:
+        ways = [
+            ("events_by_account", IS_OWN_LINK & to_account),
+            ("events_by_repository", IS_OWN_LINK & to_repository),
+            ("events_by_repository", OTHER_EVENTS),
+        ]
     ids = sa.select(_events.c.id).where(_in_range, _of_types)
-    if newest:
+    if not order.with_initial:
         ids = ids.where(sa.not_(_events.c.initial))
-    order = unindexed_on_postgres(_events.c.id)
-    found = (_first(using_index(ids.where(way), _events, by), order, newest) for by, way in ways)
+    newest, by_id = order.newest, unindexed_on_postgres(_events.c.id)
+    found = (_first(using_index(ids.where(way), _events, by), by_id, newest) for by, way in ways)
     all_found = sa.union_all(*(sa.select(each.subquery()) for each in found))
-    return _first(sa.select(_events).where(_events.c.id.in_(all_found)), order, newest)
+    return _first(sa.select(_events).where(_events.c.id.in_(all_found)), by_id, newest)
 
 
 def _first(statement: Select, order: sa.ColumnElement[int], newest: bool) -> Select:
     return statement.order_by(order.desc() if newest else order).limit(param("limit"))
-
-
-def _is_visible() -> Condition:
-    return sa.or_(*(condition for _, condition in LINKED.events))

@@ -1,22 +1,17 @@
 """Repositories and the installations that hold them."""
 
-from collections.abc import Iterator
 from functools import cache
 
 import sqlalchemy as sa
 
 from store.db.reader import Reader
 from store.db.records import table
-from store.db.sql import Condition, Statement, among, param
+from store.db.sql import Condition, Statement, param
 from store.errors import NotFound
 from store.tables.installations import App, Installation, Repository
-from store.tables.protection import Protection, RulesetUse
 from store.tenants.scope import EVERYTHING, Scope, scope_of
 
-BATCH = 500
-
-_installations, _repositories, _uses = table(Installation), table(Repository), table(RulesetUse)
-_protections = table(Protection)
+_installations, _repositories = table(Installation), table(Repository)
 
 # A name can outlive its holder in the store: the one in use wins, then the latest to change.
 _candidate = _repositories.alias("candidate")
@@ -27,10 +22,8 @@ IS_NAMED: Condition = _repositories.c.id == (
     .limit(1)
     .scalar_subquery()
 )
-_HELD = (
-    sa.select(_repositories)
-    .where(_repositories.c.installation_id == param("id"), sa.not_(_repositories.c.removed))
-    .order_by(_repositories.c.id)
+_HELD = sa.select(_repositories.c.id).where(
+    _repositories.c.installation_id == param("id"), sa.not_(_repositories.c.removed)
 )
 _APP = sa.select(table(App))
 
@@ -67,30 +60,13 @@ def unknown(name: str) -> NotFound:
     return NotFound(f"no repository named {name} is known")
 
 
-def held_by(db: Reader, installation_id: int) -> list[Repository]:
-    return db.records(Repository, _HELD, id=installation_id)
-
-
 def ids_held_by(db: Reader, installation_id: int) -> set[int]:
-    return set(db.column(_HELD.with_only_columns(_repositories.c.id), id=installation_id))
-
-
-def covered(db: Reader, factory: str, installation_id: int | None) -> Iterator[list[Repository]]:
-    """In batches."""
-    statement = sa.select(_repositories.c.id).where(
-        scope_of(factory).repositories, sa.not_(_repositories.c.removed)
-    )
-    if installation_id is not None:
-        statement = statement.where(_repositories.c.installation_id == installation_id)
-    ids = db.column(statement, factory=factory)
-    for start in range(0, len(ids), BATCH):
-        batch = among(_repositories.c.id, ids[start : start + BATCH])
-        yield db.records(Repository, sa.select(_repositories).where(batch))
+    return set(db.column(_HELD, id=installation_id))
 
 
 def is_readable(db: Reader, repository: Repository) -> bool:
     """Whether its pull requests and protection can be followed."""
-    if repository.removed or repository.archived:
+    if repository.removed or repository.archived or repository.owner_in_doubt:
         return False
     installation = db.get(Installation, repository.installation_id or 0)
     return installation is not None and installation.status == "active"
@@ -113,18 +89,6 @@ def find_installation(db: Reader, factory: str, installation_id: int) -> Install
         if installation.id == installation_id:
             return installation
     raise NotFound(f"no installation with the id {installation_id} is known")
-
-
-def protections(db: Reader, ids: list[int]) -> dict[int, Protection]:
-    statement = sa.select(_protections).where(among(_protections.c.repository_id, ids))
-    return {each.repository_id: each for each in db.records(Protection, statement)}
-
-
-def ruleset_ids(db: Reader, ids: list[int]) -> dict[int, set[int]]:
-    found: dict[int, set[int]] = {each: set() for each in ids}
-    for use in db.records(RulesetUse, sa.select(_uses).where(among(_uses.c.repository_id, ids))):
-        found[use.repository_id].add(use.ruleset_id)
-    return found
 
 
 @cache

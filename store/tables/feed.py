@@ -30,6 +30,10 @@ class Ledger(Table, table=True):
     pruned_through: int
     # Feed positions that a restore skipped, as (last kept, first after).
     skipped: list[tuple[int, int]] = Field(sa_type=JsonText)
+    # This database is a backup, and has had no event since. The original may have had more.
+    is_backup: bool = False
+    # The App's id once it has been read. It is here because every delivery is checked against it.
+    app_id: int | None = None
 
 
 @record
@@ -37,7 +41,7 @@ class Event(Table, table=True):
     __tablename__ = "events"
     __table_args__ = (
         Index("events_by_type", "type", "id"),
-        Index("events_by_repository", "repository_id", "type", "id"),
+        Index("events_by_repository", "repository_id", "type", "id", "account_id"),
         Index("events_by_account", "account_id", "type", "id"),
     )
 

@@ -9,6 +9,10 @@ from store.vocabulary import (
     Permissions,
 )
 
+# In place of an account's id: for an enterprise, whose ids are a series of their own, and where
+# GitHub does not say.
+NO_ACCOUNT = 0
+
 
 @record
 class App(Table, table=True):
@@ -43,6 +47,8 @@ class Installation(Table, table=True):
     changed_at: float = 0
     checked_at: float | None = None
     last_error: str | None = None
+    # A delivery has said that it is deleted. A 404 alone may be wrong, and a listing undoes it.
+    deletion_is_final: bool = False
 
 
 @record
@@ -67,3 +73,6 @@ class Repository(Table, table=True):
     changed_at: float = 0
     # The ledger's serial at the last transfer. Anything earlier was another account's.
     owned_since: int = 0
+    former_owner_ids: list[int] | None = Field(default=None, sa_type=JsonText)
+    # A read has shown it under another owner's name, which is a transfer or a renamed account.
+    owner_in_doubt: bool = False

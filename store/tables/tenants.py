@@ -5,9 +5,7 @@ from sqlmodel import Field
 
 from store.db.records import JsonText, Table, record
 from store.tables import CLUSTERED
-from store.vocabulary import (
-    KeyPermission,
-)
+from store.vocabulary import KeyPermission
 
 
 @record
@@ -18,26 +16,33 @@ class Factory(Table, table=True):
     resolve_conflicts: bool = False
     window_ends_at: float = 0
     window_requests: int = 0
+    # Off by someone's choice rather than by default, so a restore must not turn it on.
+    switched_off: bool = False
 
 
 @record
 class Link(Table, table=True):
-    """An account or a repository of a factory. The name binds it once; then only the id counts."""
+    """An account or a repository of a factory. The name binds it once; then only the ids count."""
 
     __tablename__ = "links"
     __table_args__ = (
         Index("links_by_name", "name_key"),
-        Index("links_by_account", "account_id", "factory"),
-        Index("links_by_repository", "repository_id", "factory"),
+        Index("links_by_target", "account_id", "repository_id", "factory", "is_control_plane"),
+        Index("links_by_factory", "factory", "is_control_plane", "repository_id", "account_id"),
         CLUSTERED,
     )
 
     factory: str = Field(primary_key=True)
+    # A control plane is bound like any link, but shows the factory nothing.
+    is_control_plane: bool = Field(primary_key=True)
     name_key: str = Field(primary_key=True)
     name: str
+    # None while unbound. For a repository, its owner at the time of binding.
     account_id: int | None = None
     repository_id: int | None = None
-    # The repository has been transferred out of the account that it was linked in.
+    # The ledger's serial when it began to wait for GitHub's word. None: stored names may bind it.
+    waiting_since: int | None = None
+    # The repository has been transferred out of that account, and `name` is its last name there.
     lapsed: bool = False
 
 

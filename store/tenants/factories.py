@@ -1,33 +1,40 @@
-"""Factories: a gateway's tenants, their links and their switch."""
+"""Factories: a gateway's tenants, their links, their control plane and their switch.
+
+`confirmed` is GitHub's word on who holds the names being linked; a name that it lacks waits for
+that word. Where it is None, reconciling is off, and the stored names serve.
+"""
 
 import re
 from collections.abc import Sequence
 
 import sqlalchemy as sa
+from msgspec import UNSET, UnsetType
 
+from store.apply import links as binding
 from store.apply.feed import emit
+from store.db.reader import Reader
 from store.db.records import table
-from store.db.sql import param
 from store.db.transaction import Transaction
 from store.errors import Invalid, NotFound
-from store.queries import repositories
-from store.queries.factories import LINK_PATTERN, NAME_PATTERN, current_names, describe, find
-from store.tables.installations import Installation
+from store.facts.links import Target, Targets
+from store.queries.factories import (
+    LINK_PATTERN,
+    NAME_PATTERN,
+    describe,
+    find,
+    links_of,
+    namesakes,
+)
+from store.tables.feed import Event
 from store.tables.queue import Run
-from store.tables.tenants import Factory, Key, Link
+from store.tables.tenants import Factory, Link
+from store.tenants import keys
 from store.views.tenants import FactoryView
 from store.vocabulary import DEFAULT_FACTORY
 
 MOST_LINKS = 10_000
 
-_links, _keys, _runs = table(Link), table(Key), table(Run)
-_installations = table(Installation)
-_LIVE_ACCOUNT = (
-    sa.select(_installations.c.account_id)
-    .where(sa.func.lower(_installations.c.account) == param("name"))
-    .where(_installations.c.status != "deleted")
-    .order_by(_installations.c.revision.desc())
-)
+_events, _links, _runs = table(Event), table(Link), table(Run)
 
 
 def create(tx: Transaction, name: str) -> FactoryView:
@@ -41,81 +48,127 @@ def put(
     name: str,
     links: Sequence[str] | None = None,
     resolve_conflicts: bool | None = None,
+    control_plane: str | UnsetType | None = UNSET,
+    *,
+    confirmed: Targets | None = None,
 ) -> FactoryView:
-    """Create or change a factory. What is None stays as it is."""
+    """Create or change a factory. What is left out stays as it is."""
     if not re.fullmatch(NAME_PATTERN, name):
         raise Invalid(f"{name!r} cannot name a factory; use letters, digits, '.', '_' and '-'")
-    before = describe(tx, name) if tx.get(Factory, name.lower()) else None
-    factory = tx.get(Factory, name.lower()) or Factory(name=name.lower())
-    if resolve_conflicts is not None:
-        factory.resolve_conflicts = resolve_conflicts
+    stored = tx.get(Factory, name.lower())
+    before = describe(tx, name) if stored else None
+    factory = stored or Factory(name=name.lower())
+    if resolve_conflicts not in (None, factory.resolve_conflicts):
+        factory.switched_off = factory.resolve_conflicts
+        factory.resolve_conflicts = not factory.resolve_conflicts
     tx.put(factory)
     if links is not None:
-        _set_links(tx, factory.name, links)
+        if links and factory.name == DEFAULT_FACTORY:
+            raise Invalid("the default factory sees everything; create another one to link")
+        _set_links(tx, factory.name, links, confirmed, is_control_plane=False)
+    if control_plane is not UNSET:
+        if control_plane is not None and "/" not in control_plane:
+            raise Invalid(f"{control_plane!r} cannot be a control plane; write OWNER/REPO")
+        named = [control_plane] if control_plane else []
+        _set_links(tx, factory.name, named, confirmed, is_control_plane=True)
     after = describe(tx, name)
     if after != before:
-        _announce(tx, after, before, after)
+        emit(tx, "factory.changed", factory.name, after, (before, after))
     return after
 
 
-def link(tx: Transaction, name: str, targets: Sequence[str]) -> FactoryView:
-    return put(tx, name, [*current_names(tx, find(tx, name).name), *targets])
+def link(
+    tx: Transaction, name: str, targets: Sequence[str], *, confirmed: Targets | None = None
+) -> FactoryView:
+    made = [each.name_key for each, _ in _links_of(tx, find(tx, name).name, False)]
+    return put(tx, name, [*made, *targets], confirmed=confirmed)
 
 
 def unlink(tx: Transaction, name: str, targets: Sequence[str]) -> FactoryView:
-    kept = current_names(tx, find(tx, name).name)
-    for target in targets:
-        matches = [key for key, now in kept.items() if target.lower() in (key, now.lower())]
-        if not matches:
-            raise NotFound(f"factory {name!r} is not linked to {target!r}")
-        for key in matches:
-            del kept[key]
-    return put(tx, name, list(kept))
+    made, unwanted = _links_of(tx, find(tx, name).name, False), {t.lower(): t for t in targets}
+    for unknown in unwanted.keys() - {key for each in made for key in _known_as(*each)}:
+        raise NotFound(f"factory {name!r} is not linked to {unwanted[unknown]!r}")
+    kept = [each.name_key for each, now in made if not unwanted.keys() & _known_as(each, now)]
+    return put(tx, name, kept, confirmed={})
 
 
 def delete(tx: Transaction, name: str) -> FactoryView:
     """Its keys die with it, and a later factory of the same name inherits nothing."""
     before = describe(tx, name)
-    if before.name == DEFAULT_FACTORY:
+    name = before.name
+    if name == DEFAULT_FACTORY:
         raise Invalid("the default factory cannot be deleted")
-    tx.delete(tx.one(Factory, before.name))
-    tx.change_many(Link, sa.delete(_links).where(_links.c.factory == before.name))
-    own_keys = _keys.c.factory == before.name, _keys.c.revoked_at.is_(None)
-    tx.change_many(Key, sa.update(_keys).where(*own_keys).values(revoked_at=tx.now))
-    disown = sa.update(_runs).where(_runs.c.factory == before.name).values(factory="")
-    tx.change_many(Run, disown)
-    _announce(tx, FactoryView(before.name, [], False), before, None)
+    tx.delete(tx.one(Factory, name))
+    emit(tx, "factory.changed", name, FactoryView(name, [], False, None, [], []), (before, None))
+    tx.change_many(Link, sa.delete(_links).where(_links.c.factory == name))
+    keys.revoke_all(tx, name)
+    tx.change_many(Run, sa.update(_runs).where(_runs.c.factory == name).values(factory=""))
+    own_events = _events.c.type == "factory.changed", _events.c.factory == name
+    tx.change_many(Event, sa.update(_events).where(*own_events).values(factory=None))
     return before
 
 
-def _set_links(tx: Transaction, factory: str, targets: Sequence[str]) -> None:
-    wanted = {target.lower(): target for target in reversed(targets)}
-    if wanted and factory == DEFAULT_FACTORY:
-        raise Invalid("the default factory sees everything; create another one to link")
-    if len(wanted) > MOST_LINKS:
-        raise Invalid(f"a factory takes at most {MOST_LINKS} links; link whole accounts instead")
+def names_to_confirm(
+    db: Reader, factory: str, names: Sequence[str], is_control_plane: bool
+) -> set[str]:
+    """Those that would make a new link, or are the names of unbound ones."""
+    _check(names)
+    made = _links_of(db, factory.lower(), is_control_plane)
+    bound = {key for each, now in made if each.account_id for key in _known_as(each, now)}
+    return {name.lower() for name in names} - bound
+
+
+def _set_links(
+    tx: Transaction,
+    factory: str,
+    names: Sequence[str],
+    confirmed: Targets | None,
+    *,
+    is_control_plane: bool,
+) -> None:
+    _check(names)
+    wanted = {name.lower(): name for name in reversed(names)}
     # An old name keeps its link, or sending the same list again would hand it to a stranger.
-    new = dict(wanted)
-    for made_as, now in current_names(tx, factory).items():
-        if kept_by := wanted.keys() & {made_as, now.lower()}:
-            for key in kept_by:
-                new.pop(key, None)
-        else:
-            tx.delete(Link(factory=factory, name_key=made_as, name=now))
-    for each in [_bound(tx, factory, target) for target in new.values()]:
-        tx.put(each)
+    new, unbound = dict(wanted), []
+    for made, now in _links_of(tx, factory, is_control_plane):
+        kept_by = wanted.keys() & _known_as(made, now)
+        for key in kept_by:
+            new.pop(key, None)
+        if not kept_by:
+            tx.delete(made)
+        elif made.account_id is None:
+            unbound.append(made)
+    for key, name in new.items():
+        made = Link(factory=factory, is_control_plane=is_control_plane, name_key=key, name=name)
+        made.waiting_since = None if confirmed is None else tx.next_serial()
+        tx.put(made)
+        unbound.append(made)
+    targets = _stored_targets(tx, unbound) if confirmed is None else confirmed
+    for made in unbound:
+        if target := targets.get(made.name_key):
+            binding.bind(tx, made, target)
+    if any(made.waiting_since for made in unbound):
+        binding.ask_github(tx)
 
 
-def _bound(tx: Transaction, factory: str, target: str) -> Link:
-    if not re.fullmatch(LINK_PATTERN, target):
-        raise Invalid(f"{target!r} cannot be linked; write OWNER or OWNER/REPO")
-    made = Link(factory=factory, name_key=target.lower(), name=target)
-    if "/" not in target:
-        made.account_id = next(iter(tx.column(_LIVE_ACCOUNT, name=made.name_key)), None)
-    elif (repository := repositories.named(tx, target)) and not repository.removed:
-        made.repository_id = repository.id
-    return made
+def _check(names: Sequence[str]) -> None:
+    if len({name.lower() for name in names}) > MOST_LINKS:
+        raise Invalid(f"a factory takes at most {MOST_LINKS} links; link whole accounts instead")
+    for name in names:
+        if not re.fullmatch(LINK_PATTERN, name):
+            raise Invalid(f"{name!r} cannot be linked; write OWNER or OWNER/REPO")
 
 
-def _announce(tx: Transaction, factory: FactoryView, before: object, after: object) -> None:
-    emit(tx, "factory.changed", factory.name, factory, (before, after))
+def _stored_targets(db: Reader, links: Sequence[Link]) -> Targets:
+    stored = namesakes(db, (each.name_key for each in links))
+    return {name: Target(each.account_id) for name, each in stored.accounts.items()} | {
+        name: Target(each.owner_id, each.id) for name, each in stored.repositories.items()
+    }
+
+
+def _links_of(db: Reader, factory: str, is_control_plane: bool) -> list[tuple[Link, str]]:
+    return [each for each in links_of(db, factory) if each[0].is_control_plane == is_control_plane]
+
+
+def _known_as(link: Link, current_name: str) -> set[str]:
+    return {link.name_key, current_name.lower()}

@@ -8,6 +8,8 @@ from store.db.transaction import Transaction
 from store.queries.factories import find
 
 RATE_WINDOW_SECONDS = 60
+# Between replicas.
+CLOCK_SKEW_SECONDS = 5
 
 
 class Allowance(Struct):
@@ -21,7 +23,8 @@ class Allowance(Struct):
 def spend_request(tx: Transaction, name: str, limit: int) -> Allowance:
     """Count one request that makes hookstate call GitHub. Stored, so that replicas share it."""
     factory = find(tx, name)
-    if tx.now >= factory.window_ends_at:
+    # A window that has yet to begin was opened while the clock was ahead.
+    if not 0 < factory.window_ends_at - tx.now <= RATE_WINDOW_SECONDS + CLOCK_SKEW_SECONDS:
         factory.window_ends_at, factory.window_requests = tx.now + RATE_WINDOW_SECONDS, 0
     granted = factory.window_requests < limit
     if granted:

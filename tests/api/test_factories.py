@@ -87,6 +87,7 @@ async def test_a_link_binds_on_first_sight_and_fails_until_then(hookstate, githu
     api = github.install("labs").add_repository("api")
     github.install("docs").add_repository("site")
     await github.deliver()
+    await hookstate.idle(horizon=0)
     assert await names(tenant) == ["docs/site", "labs/api"]
 
     api.remove()
@@ -148,7 +149,7 @@ async def test_a_deleted_factory_leaves_nothing_to_its_namesake(hookstate):
     old = await hookstate.tenant("blue", "acme", resolve_conflicts=True)
     assert (await hookstate.request("DELETE", "/v1/factories/blue")).status == 200
     again = (await hookstate.put("/v1/factories/blue", {})).data
-    assert again == {"name": "blue", "links": [], "resolveConflicts": False}
+    assert (again["links"], again["resolveConflicts"]) == ([], False)
     assert (await old.get("/v1/installations")).status == 401
     assert (await hookstate.request("DELETE", "/v1/factories/default")).status == 400
 
@@ -162,7 +163,7 @@ async def test_by_command_line(hookstate):
     ):
         assert (await hookstate.cli(*command.split())).code == 0
     listed = json.loads((await hookstate.cli("factories", "list", "--json")).out)["data"]
-    assert listed[0] == {"name": "blue", "links": ["acme"], "resolveConflicts": True}
+    assert (listed[0]["links"], listed[0]["resolveConflicts"]) == (["acme"], True)
 
     created = await hookstate.cli("keys", "create", "ci", "--factory", "blue")
     [key] = created.out.splitlines()

@@ -7,6 +7,7 @@ from itertools import product
 
 import pytest
 
+from fixtures.bodies import CONTRIBUTOR
 from store import retention
 from store.queries.events import STRAIGHT_THROUGH
 from store.tenants.keys import digest, revoke, valid
@@ -55,6 +56,8 @@ async def test_an_event_says_what_changed_and_which_delivery_said_so(quiet, gith
         "type": "pull_request.head_moved",
         "source": "webhook",
         "deliveryId": synchronize.guid,
+        "actor": {"login": CONTRIBUTOR.login, "id": CONTRIBUTOR.id},
+        "initial": False,
         "installationId": repo.installation.id,
         "repository": "acme/web",
         "repositoryId": repo.id,
@@ -193,8 +196,7 @@ async def test_retention_forgets_history_and_keeps_state(conflict, github, repo)
     assert (await hookstate.get("/v1/events", cursor=too_old)).refusal == (410, "cursor_expired")
     assert await hookstate.events(cursor=caught_up) == await hookstate.events() == []
     assert await hookstate.triggers(state="all") == [live]
-    assert (await hookstate.pull(repo, closed.number))["state"] == "closed"
-    assert await hookstate.head_moves(repo, closed.number) == []
+    assert (await hookstate.get(f"/v1/repositories/acme/web/pulls/{closed.number}")).status == 404
     assert await hookstate.every("/v1/reconcile-runs") == []
     assert (await hookstate.cli("deliveries", "list")).out == "No deliveries.\n"
 

@@ -10,6 +10,8 @@ from tests.support.descriptions import shared_folder
 HELLO, MOVED = "Codertocat/Hello-World", "Octocoders/Hello-World"
 HEAD = "ec26c3e57ca3a959ca5aad62de7213c562f8c821"
 FORMER_HEAD = "f95f852bd8fca8fcc58a9a2d6c842781e32a215e"
+# Or a pull request that was closed back then would be pruned at once.
+SINCE_RECORDING_DAYS = 36_500
 NOTHING = {"events": [], "installations": {}, "repositories": {}, "pulls": {}, "moves": []}
 
 
@@ -131,7 +133,7 @@ def test_every_payload_has_an_expectation():
 @pytest.mark.parametrize("name", EXPECTED)
 async def test_a_payload_leaves_the_right_state_once(start, name):
     path, guid = payload_files()[name], str(uuid.uuid4())
-    receiver = await start(reconciling=False)
+    receiver = await start(reconciling=False, retention_days=SINCE_RECORDING_DAYS)
 
     for status in (202, 200):
         assert (await receiver.send(path.parent.name, path.read_bytes(), guid)).status == status
@@ -141,7 +143,7 @@ async def test_a_payload_leaves_the_right_state_once(start, name):
 
 async def test_all_of_them_together(start):
     paths = payload_files().values()
-    receiver = await start(reconciling=False)
+    receiver = await start(reconciling=False, retention_days=SINCE_RECORDING_DAYS)
 
     for path in paths:
         assert (await receiver.send(path.parent.name, path.read_bytes())).status == 202

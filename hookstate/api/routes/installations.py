@@ -4,10 +4,9 @@ from operator import attrgetter
 
 from yarl import URL
 
-from hookstate.api.errors import ApiError
 from hookstate.api.paging import Page, Paged, Place
 from hookstate.api.routing import Call, One, Params, route
-from reconcile.jobs.installations import read_app, with_bot
+from reconcile.jobs.installations import read_app, read_bot_id
 from store.apply import apply
 from store.db.transaction import Cause
 from store.facts.installations import AppRead
@@ -72,8 +71,7 @@ async def _read_now(call: Call) -> App:
     assert github is not None
     installations = await call.store.read(repositories.installations, DEFAULT_FACTORY, 0, 100)
     active = [each.id for each in installations if each.status == "active"]
-    app = await with_bot(github, await read_app(call.store, github), active)
-    if app.bot_id is None:
-        raise ApiError("github_unavailable", "GitHub has not told the bot's user id yet")
+    app = await read_app(call.store, github)
+    app.bot_id = app.bot_id or await read_bot_id(github, app, active)
     await call.store.write(apply, Cause(), [AppRead(app)])
     return app
