@@ -2,6 +2,7 @@
 
 from ingest.events.payload import RepositoryPayload
 from store.facts import Fact
+from store.facts.files import DefaultBranchMoved
 from store.facts.protection import ProtectionRulesChanged
 from store.facts.reads import LookAgain
 from store.facts.repositories import RepositoryEdited, RepositoryHeld, RepositoryRemoved
@@ -16,8 +17,11 @@ class RepositoryEvent(RepositoryPayload):
                 return [RepositoryHeld(details), confirm]
             case "transferred":
                 return [self.mention(), RepositoryHeld(details), confirm]
-            case "renamed" | "edited" | "archived" | "unarchived":
-                return [RepositoryEdited(details), confirm]
+            case "renamed" | "archived" | "unarchived":
+                return [self.mention(), RepositoryEdited(details), confirm]
+            case "edited":
+                moved = DefaultBranchMoved(details.id, details.default_branch)
+                return [self.mention(), RepositoryEdited(details), moved, confirm]
             case "deleted":
                 return [RepositoryRemoved(details.id, self.installation_id), confirm]
             case _:

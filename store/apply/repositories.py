@@ -51,11 +51,9 @@ def mentioned(tx: Transaction, fact: RepositoryMentioned) -> None:
 
 @handles(RepositoryEdited)
 def edited(tx: Transaction, fact: RepositoryEdited) -> None:
-    details = fact.repository
-    mentioned(tx, RepositoryMentioned(details))
-    repository = tx.one(Repository, details.id)
-    if repository.owner_id == details.owner_id and not recency.is_superseded(tx, repository):
-        _update(tx, repository, details)
+    repository = tx.one(Repository, fact.repository.id)
+    if not recency.is_superseded(tx, repository):
+        _update(tx, repository, fact.repository)
 
 
 @handles(RepositoryHeld, preload=_rows_needed)

@@ -17,6 +17,8 @@ def change_owner(tx: Transaction, repository: Repository, details: RepositoryDet
     """For one that is removed. No event tells of these changes, as each would name both sides."""
     protection.forget(tx, [repository])
     files.forget(tx, [repository])
+    own = sa.update(_pulls).where(_pulls.c.repository_id == repository.id)
+    tx.change_many(Pull, own.values(inherited=True))
     with links.following_transfer(tx, repository, to=details.owner_id):
         former = {*(repository.former_owner_ids or ()), repository.owner_id}
         repository.former_owner_ids = sorted(former - {details.owner_id})

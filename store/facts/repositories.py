@@ -17,13 +17,13 @@ class RepositoryDetails(Struct, frozen=True):
 
 
 class RepositoryMentioned(Fact, frozen=True):
-    """Named in passing, perhaps by old news: it introduces a repository, but changes none."""
+    """Named in passing, perhaps by old news: it may introduce a repository or its next owner."""
 
     repository: RepositoryDetails
 
 
 class RepositoryEdited(Fact, frozen=True):
-    """Its name, default branch and archival are these. Says nothing of who holds it."""
+    """Its name, default branch and archival are these. It follows a mention."""
 
     repository: RepositoryDetails
 

@@ -26,6 +26,7 @@ from store.queries.factories import (
     namesakes,
 )
 from store.tables.feed import Event
+from store.tables.pulls import Claim
 from store.tables.queue import Run
 from store.tables.tenants import Factory, Link
 from store.tenants import keys
@@ -34,7 +35,7 @@ from store.vocabulary import DEFAULT_FACTORY
 
 MOST_LINKS = 10_000
 
-_events, _links, _runs = table(Event), table(Link), table(Run)
+_claims, _events, _links, _runs = table(Claim), table(Event), table(Link), table(Run)
 
 
 def create(tx: Transaction, name: str) -> FactoryView:
@@ -102,7 +103,8 @@ def delete(tx: Transaction, name: str) -> FactoryView:
     emit(tx, "factory.changed", name, FactoryView(name, [], False, None, [], []), (before, None))
     tx.change_many(Link, sa.delete(_links).where(_links.c.factory == name))
     keys.revoke_all(tx, name)
-    tx.change_many(Run, sa.update(_runs).where(_runs.c.factory == name).values(factory=""))
+    for kind, rows in ((Run, _runs), (Claim, _claims)):
+        tx.change_many(kind, sa.update(rows).where(rows.c.factory == name).values(factory=""))
     own_events = _events.c.type == "factory.changed", _events.c.factory == name
     tx.change_many(Event, sa.update(_events).where(*own_events).values(factory=None))
     return before

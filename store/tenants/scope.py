@@ -78,7 +78,7 @@ class Scope:
         self.installations = limit(
             self.account(_installations.c.account_id) | _installations.c.id.in_(_holders)
         )
-        self.own_pulls = limit(sa.true())
+        self.own_pulls = limit(sa.not_(_pulls.c.inherited))
         self.runs = limit(_runs.c.factory == param("factory"))
         self.one_event = limit(
             _has_link(*covers(_events.c.account_id, _events.c.repository_id)) | OTHER_EVENTS

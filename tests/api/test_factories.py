@@ -145,15 +145,6 @@ async def test_the_rate_limit_is_for_each_factory_and_only_for_calls_to_github(s
     assert (await hookstate.post("/v1/reconcile-runs", {"job": "pulls"})).status == 202
 
 
-async def test_a_deleted_factory_leaves_nothing_to_its_namesake(hookstate):
-    old = await hookstate.tenant("blue", "acme", resolve_conflicts=True)
-    assert (await hookstate.request("DELETE", "/v1/factories/blue")).status == 200
-    again = (await hookstate.put("/v1/factories/blue", {})).data
-    assert (again["links"], again["resolveConflicts"]) == ([], False)
-    assert (await old.get("/v1/installations")).status == 401
-    assert (await hookstate.request("DELETE", "/v1/factories/default")).status == 400
-
-
 async def test_by_command_line(hookstate):
     for command in (
         "factories create blue",

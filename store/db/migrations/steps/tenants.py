@@ -167,6 +167,12 @@ def _hide_history(repository: int, before: float) -> None:
     _run(
         "UPDATE repositories SET owned_since = :serial WHERE id = :id", serial=serial, id=repository
     )
+    _run(
+        "UPDATE pulls SET inherited = true "
+        "WHERE repository_id = :id AND state != 'open' AND updated_at <= :at",
+        id=repository,
+        at=before,
+    )
 
 
 def _hide_renames_across_owners(repository: int) -> None:
