@@ -25,7 +25,7 @@ from store.tables.deliveries import Bundle, Delivery
 from store.tables.feed import Event
 from store.tables.installations import Installation, Repository
 from store.tables.protection import Protection
-from store.tables.pulls import BaseBranch, Belief, HeadMove, Pull, Trigger
+from store.tables.pulls import BaseBranch, Belief, HeadMove, Merge, Pull, Trigger
 from store.tables.queue import Run, SweepState
 from store.views.protection import protection_view
 from store.views.pulls import pull_view, trigger_view
@@ -34,6 +34,7 @@ from store.vocabulary import DAY, DEFAULT_FACTORY, JOB_NAMES, EventType
 # Inside the default retention, so that the server prunes none of it.
 HISTORY_SECONDS = 25 * DAY
 BATCH = 10_000
+AUTHOR = "someone"
 
 
 @asynccontextmanager
@@ -217,7 +218,9 @@ class Seeder:
             draft=False,
             updated_at=pull.updated_at,
             mergeability=answer,
-            belief=Belief(believed=answer),
+            belief=Belief(answer),
+            merge=_proof(pull) if answer == "conflicting" else None,
+            author=AUTHOR,
             checked_at=self._now,
         )
 
@@ -236,6 +239,8 @@ class Seeder:
             draft=False,
             detected_at=at,
             checked_at=at,
+            merge=_proof(pull),
+            author=AUTHOR,
         )
 
     def _event_data(self, pull: SimulatedPull, kind: EventType) -> str:
@@ -281,6 +286,11 @@ class Seeder:
             source="webhook",
             inferred=False,
         )
+
+
+def _proof(pull: SimulatedPull) -> Merge:
+    files = pull.conflicting_files or ["src/app.py"]
+    return Merge(pull.head_sha, pull.base_sha, pull.base_sha, files, is_complete=True)
 
 
 def _end(trigger: Trigger) -> None:

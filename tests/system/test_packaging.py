@@ -99,8 +99,15 @@ async def test_an_install_with_the_lowest_versions(tmp_path, github, repo):
 
     await finds_a_conflict_and_shows_it(deployment, github, repo)
 
-    run(scripts / "pip", "install", *TEST_TOOLS, *map(lowest, DEPENDENCIES), cwd=tmp_path)
-    pytest_there = scripts / "pytest", "-p", "no:cacheprovider", f"--basetemp={tmp_path}/tests"
+    # The simulated GitHub needs a newer PyJWT than hookstate does.
+    pins = [lowest(each) for each in DEPENDENCIES if each.name != "pyjwt"]
+    run(scripts / "pip", "install", "--upgrade", *TEST_TOOLS, "pyjwt<3", *pins, cwd=tmp_path)
+    pytest_there = (
+        scripts / "pytest",
+        "-pno:cacheprovider",
+        "--show-capture=no",
+        f"--basetemp={tmp_path}/t",
+    )
     run(*pytest_there, *CLOSE_TO_LIBRARIES, cwd=CHECKOUT)
     run(sys.executable, "-m", "fixtures.postgres", *pytest_there, ON_POSTGRES, cwd=CHECKOUT)
 
