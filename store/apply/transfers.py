@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
+import sqlalchemy as sa
+
 from store.apply import files, links, protection
 from store.db.records import table
 from store.db.transaction import Transaction
