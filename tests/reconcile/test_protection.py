@@ -151,10 +151,10 @@ async def test_going_public_lifts_the_limit_of_the_plan(start, github, repo):
     assert await verdict(hookstate, repo) == ("not_required", "no_rule", None)
 
 
-async def test_a_sweep_reads_fifty_repositories_a_query_and_a_bad_one_fails_alone(start, github):
+async def test_a_sweep_reads_many_repositories_a_query_and_a_bad_one_fails_alone(start, github):
     with github.quietly():
         installation = github.install("acme", {"metadata": "read"})
-        repos = [installation.add_repository(f"r{n}", empty=True) for n in range(60)]
+        repos = [installation.add_repository(f"r{n}", empty=True) for n in range(40)]
     hookstate = await start()
     repos[3].broken = True
     repos[4].add_ruleset(name="far too long " * 99)
@@ -164,7 +164,7 @@ async def test_a_sweep_reads_fifty_repositories_a_query_and_a_bad_one_fails_alon
 
     assert {error["repository"] for error in run["errors"]} == {"acme/r3", "acme/r4"}
     sizes = [len(request.variables["ids"]) for request in calls(github, "/graphql")]
-    assert sorted(sizes[:2]) == [10, 50]
+    assert sorted(sizes[:2]) == [3, 37]
 
 
 @pytest.mark.parametrize("first", ["webhook", "reconcile"])

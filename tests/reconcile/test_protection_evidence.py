@@ -253,7 +253,7 @@ async def test_a_large_installation_rereads_what_sweeps_cannot_see_only_in_time(
         shared = installation.add_ruleset(only=repos[1:])
     hookstate = await start()
     # Once for each batch at most, and not for each repository.
-    assert len(calls(github, RULESET)) <= 2
+    assert len(calls(github, RULESET)) <= 3
     assert (len(calls(github, BRANCH)), calls(github, ENVIRONMENTS)) == (1, [])
 
     repos[0].protect(exempt=True)

@@ -123,7 +123,7 @@ async def _run(hookstate: Hookstate, github: GitHub, job: JobName) -> tuple[Spen
 def _is_for_protection(request: Request) -> bool:
     """Listing the repositories counts, since there is no picture without it."""
     is_rest = request.route.startswith(BY_NAME) or request.route == "/installation/repositories"
-    return is_rest or "query Protection" in request.query
+    return (is_rest and "/pulls" not in request.route) or "query Protection" in request.query
 
 
 def _check_reports(hookstate: Hookstate, github: GitHub) -> None:

@@ -24,7 +24,7 @@ async def disagreements(
 ) -> list[Disagreement]:
     """Only in what sweeps take on GraphQL's word. That a rule is absent, they confirm anyway."""
     found = []
-    async for _, shown in graphql.read(client, installation, repositories):
+    for _, shown in await graphql.read(client, installation, repositories):
         if not isinstance(shown, Shown):
             raise shown
         rest, evidence = Rest(client, installation, shown.name), shown.evidence

@@ -1,11 +1,12 @@
 """One query for many default branches, and what can be told from its answer."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from msgspec import Struct, field
 
 from ingest.events.protection import Ruleset
+from reconcile.github import watched_files
 from reconcile.github.client import Client
 from reconcile.github.failures import GraphQLError, Transient, UnknownField, is_about_plan
 from reconcile.github.nodes import Connection, N, Node, read_nodes
@@ -14,8 +15,8 @@ from store.facts.protection import RulesetDetails
 from store.scalars import Id, Text, Time
 from store.tables.installations import Installation, Repository
 
-# GitHub charges two points for this many.
-REPOSITORIES_IN_A_QUERY = 50
+# Up to four connections for each make 148, and GitHub rounds that to one point.
+REPOSITORIES_IN_A_QUERY = 37
 
 # `environments` cannot be null, so a refusal of it would blank its parent. The second
 # `defaultBranchRef` is there to be that parent, in place of the whole repository.
@@ -23,7 +24,7 @@ QUERY = """
 query Protection($ids: [ID!]!, $administration: Boolean!, $actions: Boolean!) {
   nodes(ids: $ids) {
     ... on Repository {
-      nameWithOwner isArchived isEmpty isPrivate
+      nameWithOwner isArchived isPrivate ...WatchedFiles
       defaultBranchRef {
         name
         rules(first: 100) {
@@ -58,7 +59,7 @@ BASIC_QUERY = """
 query ProtectionBasics($ids: [ID!]!) {
   nodes(ids: $ids) {
     ... on Repository {
-      nameWithOwner isArchived isEmpty isPrivate
+      nameWithOwner isArchived isPrivate ...WatchedFiles
       defaultBranchRef { name refUpdateRule { requiredApprovingReviewCount } }
     }
   }
@@ -118,10 +119,9 @@ class _Deployments(Node):
     repository: _Environments
 
 
-class RepositoryNode(Node):
+class RepositoryNode(watched_files.WatchedNode, kw_only=True):
     name_with_owner: Text
     is_archived: bool
-    is_empty: bool
     is_private: bool
     default_branch_ref: _Branch | None
     rulesets: Connection[_Ruleset] | None = None
@@ -141,6 +141,7 @@ class Shown(NamedTuple):
     classic: Classic | None
     rulesets: list[RulesetDetails] | None
     environment_count: int | None
+    watched: watched_files.Answer
 
     @property
     def evidence(self) -> Evidence | None:
@@ -158,23 +159,24 @@ def variables(installation: Installation) -> dict[str, bool]:
 
 
 async def read(
-    client: Client, installation: Installation, repositories: Sequence[Repository]
-) -> AsyncIterator[tuple[Repository, Shown | Transient]]:
-    left = {each.id: each for each in repositories}
-    for query, given in (QUERY, variables(installation)), (BASIC_QUERY, {}):
-        batch = [*left.values()]
-        try:
-            async for repository, node, errors in read_nodes(
-                client, query, RepositoryNode, batch, REPOSITORIES_IN_A_QUERY, **given
-            ):
-                del left[repository.id]
-                yield (
-                    repository,
-                    node if isinstance(node, Transient) else _shown(node, errors, installation),
-                )
-        except UnknownField:
-            if query is BASIC_QUERY:
-                raise
+    client: Client,
+    installation: Installation,
+    repositories: Sequence[Repository],
+    watched: tuple[str, ...] = (),
+) -> list[tuple[Repository, Shown | Transient]]:
+    async def ask(query: str, **given: bool) -> list[tuple[Repository, Shown | Transient]]:
+        query += watched_files.fragment(watched)
+        return [
+            (each, node if isinstance(node, Transient) else _shown(node, errors, installation))
+            async for each, node, errors in read_nodes(
+                client, query, RepositoryNode, repositories, REPOSITORIES_IN_A_QUERY, **given
+            )
+        ]
+
+    try:
+        return await ask(QUERY, **variables(installation))
+    except UnknownField:
+        return await ask(BASIC_QUERY)
 
 
 def _shown(node: RepositoryNode, errors: list[GraphQLError], installation: Installation) -> Shown:
@@ -198,6 +200,7 @@ def _shown(node: RepositoryNode, errors: list[GraphQLError], installation: Insta
         else None,
         rulesets=[] if plan_lacks_rules else rulesets,
         environment_count=deployments.repository.environments.total_count if deployments else None,
+        watched=watched_files.Answer(node, errors),
     )
 
 

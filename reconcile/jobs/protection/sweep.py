@@ -2,6 +2,7 @@
 
 from reconcile.context import JobContext
 from reconcile.github.failures import GitHubError, Transient
+from reconcile.jobs import files
 from reconcile.jobs.protection import graphql, verdicts
 from reconcile.jobs.protection.batch import RECHECKED_DAILY_FROM, Batch
 from reconcile.jobs.protection.branches import BranchReader, shows_no_requirement
@@ -19,6 +20,7 @@ async def sweep(context: JobContext) -> None:
     installation, store = context.installation, context.store
     assert installation is not None
     shown = await _query(context, installation)
+    await files.from_sweep(context, {id: each.watched for id, each in shown.items()})
     known = await store.scan(protection.known, list(shown))
     held = await store.scan(protection.count_repositories, installation.id, RECHECKED_DAILY_FROM)
     batch = Batch(context, installation, held)
@@ -32,7 +34,6 @@ async def sweep(context: JobContext) -> None:
     async def conclude(repository: Repository) -> list[Fact]:
         """What was found is stored even if a later part fails."""
         id, seen, stored = repository.id, shown[repository.id], known.protections[repository.id]
-        await context.add_facts(id, DefaultBranchRead(id, seen.branch))
         try:
             evidence, confirmed_at = await branches.read(seen, stored)
         except GitHubError:
@@ -65,8 +66,9 @@ async def sweep(context: JobContext) -> None:
 async def _query(context: JobContext, installation: Installation) -> dict[int, Shown]:
     """What GraphQL shows of the repositories that are still ours to read."""
     found = {}
-    answers = graphql.read(context.client, installation, context.lease.repositories)
-    async for repository, shown in answers:
+    for repository, shown in await graphql.read(
+        context.client, installation, context.lease.repositories, context.watched_files
+    ):
         id = repository.id
         if isinstance(shown, Transient):
             await context.unreadable(id, shown)
@@ -79,6 +81,7 @@ async def _query(context: JobContext, installation: Installation) -> dict[int, S
             context.set_outcome(id, Transient("GitHub shows it under another owner's name"))
         elif not shown.is_archived:
             found[id] = shown
+            await context.add_facts(id, DefaultBranchRead(id, shown.branch))
     return found
 
 
