@@ -4,12 +4,23 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack
 
 import pytest
+import structlog
 
 from fixtures.github import GitHub
 from fixtures.process import app_settings
 from store.database import open_store
 from tests.support.forked import ForkedDeployment
 from tests.support.harness import POSTGRES, new_database, serving
+
+# structlog's default would spend a second on drawing each traceback with its locals.
+structlog.configure(
+    processors=[
+        structlog.contextvars.merge_contextvars,
+        structlog.dev.ConsoleRenderer(
+            colors=False, exception_formatter=structlog.dev.plain_traceback
+        ),
+    ]
+)
 
 
 @pytest.hookimpl(tryfirst=True)

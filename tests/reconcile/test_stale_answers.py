@@ -208,7 +208,9 @@ async def test_a_merge_that_cannot_be_made_is_no_yes(service, github, repo, pull
 
     for each in (pull, new):
         await until(
-            service, each, lastError="the merge could not be made: GitHub answered 422: Diff too large"
+            service,
+            each,
+            lastError="the merge could not be made: GitHub answered 422: Diff too large",
         )
     assert await service.triggers() == [trigger]
     assert "Diff too large" in (await service.verify(trigger)).error["message"]
@@ -218,7 +220,9 @@ async def test_a_merge_that_cannot_be_made_is_no_yes(service, github, repo, pull
     await until(service, new, mergeability="conflicting", lastError=None)
 
 
-async def test_a_webhook_dated_ahead_of_the_api_delays_a_check_briefly(service, github, pull, clock):
+async def test_a_webhook_dated_ahead_of_the_api_delays_a_check_briefly(
+    service, github, pull, clock
+):
     pull.webhook_lead = 1
     pull.push()
     await github.deliver()

@@ -5,13 +5,12 @@ import time
 
 INSTALLATION = ("account", "status", "permissions")
 REPOSITORY = ("repository", "installationId", "defaultBranch", "archived")
-PROTECTION = ("pullRequest", "requiredApprovals")
 PULL = ("state", "headRef", "headSha", "baseRef", "draft")
 CONFLICT = ("headSha", "baseRef")
 TRIGGER = ("id", *CONFLICT)
 RULESET = ("name", "enforcement", "repositoryId")
 
-UNCHECKED = {"pullRequest": "unknown", "requiredApprovals": None}
+UNCHECKED = {"pullRequest": "unknown", "requiredApprovals": None, "appCanBypass": False}
 # The field that an event's `before` is about.
 CHANGED_FIELD = {
     "installation.permissions_changed": "permissions",
@@ -26,6 +25,11 @@ CHANGED_FIELD = {
 
 def pick(thing, fields):
     return {field: thing[field] for field in fields}
+
+
+def verdict(protection):
+    """Learning that the App cannot bypass the rules is no event."""
+    return pick(protection, UNCHECKED) | {"appCanBypass": bool(protection["appCanBypass"])}
 
 
 class FeedReplica:
@@ -94,7 +98,7 @@ class FeedReplica:
             self.repositories[id] = pick(data, REPOSITORY)
 
     def _on_protection(self, action, data, event):
-        self.protections[event["repositoryId"]] = pick(data, PROTECTION)
+        self.protections[event["repositoryId"]] = verdict(data)
 
     def _on_pull_request(self, action, data, event):
         key = data["repositoryId"], data["number"]
@@ -169,7 +173,7 @@ async def shown(gateway):
         id, holder = report["repositoryId"], {"installationId": report["installation"]["id"]}
         holder["archived"] = any(each["code"] == "archived" for each in report["findings"])
         state["repository", id] = pick(report | holder, REPOSITORY)
-        state["protection", id] = pick(report["protection"], PROTECTION)
+        state["protection", id] = verdict(report["protection"])
         pulls = await gateway.get(f"/v1/repositories/{report['repository']}/pulls")
         # It may have been renamed since the report.
         for pull in pulls.data if pulls.status != 404 else ():
@@ -205,7 +209,10 @@ def truth(github):
 
 def _repository_truth(repo):
     rulesets = repo.active_rulesets(repo.default_branch)
-    approvals = [each.approvals for each in rulesets if each.rule == "pull_request"]
+    rules = [(r.approvals, r.bypass != "never") for r in rulesets if r.rule == "pull_request"]
+    if classic := repo.classic_on(repo.default_branch):
+        rules.append((classic.approvals, classic.exempt))
+    approvals = [count for count, _ in rules]
     state = {
         ("repository", repo.id): {
             "repository": repo.full_name,
@@ -216,6 +223,7 @@ def _repository_truth(repo):
         ("protection", repo.id): {
             "pullRequest": "required" if approvals else "not_required",
             "requiredApprovals": max(approvals, default=None),
+            "appCanBypass": bool(rules) and all(can_bypass for _, can_bypass in rules),
         },
     }
     for pull in repo.pulls.values():
@@ -242,7 +250,22 @@ def differences(state, github):
         for key, value in state.items()
         if key[0] == "trigger" or key[1] not in unreadable
     }
-    return unequal(stored, truth(github))
+    true = truth(github)
+    for key in stored | true:
+        repo = github.repositories.get(key[1])
+        if repo and repo.archived and key[0] != "repository":
+            # Nothing in it is followed, and no trigger may stay.
+            true.pop(key, None)
+            if key[0] != "trigger":
+                stored.pop(key, None)
+        elif key[0] == "protection" and key in true and _has_unreadable_protection(repo):
+            del true[key]
+            stored.pop(key, None)
+    return unequal(stored, true)
+
+
+def _has_unreadable_protection(repo):
+    return repo.classic and "administration" not in repo.installation.permissions
 
 
 async def converged(gateway, github, feed, seconds=60):

@@ -44,9 +44,13 @@ class StillClock:
     def __init__(self):
         self._second = int(time.time())
         self._calls = itertools.count()
+        self.error = 0
 
     def __call__(self):
         return self._second + next(self._calls) / 1e6
+
+    def as_the_service_sees_it(self):
+        return self() + self.error
 
     def advance(self, seconds):
         self._second += int(seconds)
@@ -64,7 +68,9 @@ async def simulating(folder):
             web.open_pull("stale", conflicting=True)
             web.open_pull("clean")
             github.install("labs")
-        async with serving(folder, github, database_url=new_database()) as hookstate:
+        async with serving(
+            folder, github, database_url=new_database(), clock=clock.as_the_service_sees_it
+        ) as hookstate:
             simulation = Simulation(clock, github, hookstate)
             await simulation.begin()
             try:
@@ -84,7 +90,6 @@ class Simulation:
         self._gate = None
         self._misleading_until = {}
         self._versions = defaultdict(list)
-        self._conflicted = set()
         # For each pull request, the latest `updated_at` that the store is known to have reached.
         self._reached = defaultdict(int)
         self._unchecked = []
@@ -99,6 +104,7 @@ class Simulation:
 
     async def begin(self):
         self._remember()
+        await self.hookstate.put("/v1/factories/default", {"resolveConflicts": True})
         while len((await self.hookstate.get("/v1/reconcile-runs")).data) < 4:
             await asyncio.sleep(0.005)
         await self.converge()
@@ -131,14 +137,17 @@ class Simulation:
         pull.repeat_stale(reads)
         self._misleading_until[pull] = self.clock() + MISLEADS_FOR_SECONDS
 
+    def keep_saying(self, pull, answer):
+        """Until the next `converge`, however long that takes. Only a sweep outlasts it."""
+        pull.keep_saying(answer)
+        self.needs_sweep = True
+
     def heads_of(self, pull):
         return [version["headSha"] for _, version in self._versions[_key(pull)]]
 
     def _remember(self):
         for pull in self.pulls:
             self._versions[_key(pull)].append((pull.updated_at, pull_on_github(pull)))
-            if pull.conflicting:
-                self._conflicted.add((*_key(pull), pull.head_sha, pull.base_ref))
 
     # Deliveries
 
@@ -158,6 +167,25 @@ class Simulation:
 
     async def start(self, job):
         assert (await self.hookstate.post("/v1/reconcile-runs", {"job": job})).status == 202
+
+    async def verify(self, trigger):
+        """A yes must be about the head and the base as they are now, and those must conflict."""
+        answer = await self.hookstate.verify(trigger)
+        assert answer.status in (200, 409, 503), answer.body
+        if answer.status == 200:
+            self._check_proved(answer.data)
+            repo = self.github.repositories[trigger["repositoryId"]]
+            pull = repo.pulls[trigger["pullRequest"]]
+            tips = pull.head_tip, repo.branches[answer.data["baseRef"]]
+            assert (answer.data["headSha"], answer.data["baseSha"]) == tips, answer.data
+            assert not (repo.archived or pull.hidden or repo.installation.suspended), answer.data
+
+    async def jump_ahead_and_back(self, seconds):
+        """Only the service's clock is wrong, and only for a moment."""
+        self.clock.error = seconds
+        await self.start("installations")
+        await self.work()
+        self.clock.error = 0
 
     async def hold(self, job, route):
         """Start a job, and keep back the answer to its first call of `route`."""
@@ -180,7 +208,7 @@ class Simulation:
             while True:
                 queue = await self.hookstate.store.read(lambda db: db.records(Work, _WORK))
                 leases = {work.lease for work in queue if work.lease}
-                is_due = any(work.due_at <= self.clock() for work in queue)
+                is_due = any(work.due_at <= self.clock.as_the_service_sees_it() for work in queue)
                 if not is_due and len(leases) <= (self._gate.hits if self._gate else 0):
                     return queue
                 await asyncio.sleep(0.005)
@@ -215,6 +243,12 @@ class Simulation:
 
     async def converge(self):
         """Sweeps would hide a fault in the order rules, so they run only where nothing else can."""
+        for pull in self.pulls:
+            pull.keep_saying("UNKNOWN", reads=0)
+            pull.hidden = False
+            if pull.state == "open" and pull.head_tip != pull.head_sha:
+                with self.changing():
+                    pull.catch_up()
         await self.deliver()
         await self.release()
         if lost := [
@@ -241,9 +275,13 @@ class Simulation:
             if event["type"].startswith("pull_request."):
                 self._check_not_rewound((data["repositoryId"], data["number"]), data)
             elif event["type"] == "conflict.detected":
-                key = data["repositoryId"], data["pullRequest"], data["headSha"], data["baseRef"]
-                assert key in self._conflicted, f"a conflict that never was: {event}"
+                self._check_proved(data)
         return events
+
+    def _check_proved(self, trigger):
+        repo = self.github.repositories[trigger["repositoryId"]]
+        truly = repo.conflicts(trigger["headSha"], trigger["baseSha"])
+        assert trigger["conflictingFiles"] == truly != [], f"(claimed, true): {trigger}, {truly}"
 
     def _check_visible(self, payload):
         key = payload["repository"]["id"], payload["pull_request"]["number"]

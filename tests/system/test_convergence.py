@@ -1,5 +1,7 @@
 """Whatever happens to deliveries, the store ends at GitHub's state and the feed tells it all."""
 
+from contextlib import suppress
+from store.vocabulary import DAY
 import asyncio
 import itertools
 import os
@@ -17,7 +19,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from fixtures.github import BUILD_PERMISSIONS
+from fixtures.github import BUILD_PERMISSIONS, faults
 from tests.support.simulation import WITH_RULESET_EVENTS, simulating
 
 pytestmark = pytest.mark.database
@@ -30,6 +32,7 @@ READS = (
     ("installations", "/app/installations"),
     ("installations", "/installation/repositories"),
 )
+DENIABLE = ("/app/installations/{installation_id}", "/repos/{owner}/{repo}/installation")
 
 
 def one_of(words):
@@ -39,8 +42,10 @@ def one_of(words):
 which = st.integers(0, 11)
 # Delayed deliveries wait in the outbox; lost ones are in GitHub's log; forgotten ones are nowhere.
 fates = one_of("delayed delayed delayed delivered delivered overtaking lost forgotten")
-answers = one_of("honest honest stale lagging")
-pull_changes = one_of("push push push_back retarget close_or_reopen draft label merge")
+answers = one_of("honest honest stale lagging CONFLICTING MERGEABLE UNKNOWN")
+pull_changes = one_of(
+    "push push push_back push_trailing merge_base_in retarget close_or_reopen draft label merge"
+)
 
 
 def nth(things, number):
@@ -110,6 +115,8 @@ class Faults(RuleBasedStateMachine):
                 self.simulation.lag(pull)
             elif answer == "stale" and change == "push":
                 self.simulation.repeat_stale(pull)
+            elif answer.isupper():
+                self.simulation.keep_saying(pull, answer)
             self._send(fate)
 
     def _change_pull(self, pull, change, conflicting):
@@ -120,6 +127,10 @@ class Faults(RuleBasedStateMachine):
         elif change == "push_back":
             earlier = [sha for sha in self.simulation.heads_of(pull) if sha != pull.head_sha]
             pull.push(conflicting, sha=earlier[-1] if earlier else None)
+        elif change == "push_trailing":
+            pull.push(conflicting, trailing=True)
+        elif change == "merge_base_in":
+            pull.merge_base_in()
         elif change == "retarget":
             pull.retarget("next" if pull.base_ref == "main" else "main", conflicting)
         elif change == "draft":
@@ -140,23 +151,44 @@ class Faults(RuleBasedStateMachine):
             self.simulation.lag(pull)
         self._send(fate)
 
-    @rule(number=which, answer=answers, fate=fates)
-    def push_to_base(self, number, answer, fate):
+    @rule(number=which, then=one_of("stay stay revert force_back"), answer=answers, fate=fates)
+    def push_to_base(self, number, then, answer, fate):
         pull = nth(self._unmerged(), number)
-        with self.simulation.changing():
-            effect = "resolves" if pull.conflicting else "conflicts"
-            pull.repository.push(pull.base_ref, **{effect: [pull]})
+        repo, base = pull.repository, pull.base_ref
+        old_tip, effect = repo.branches[base], "resolves" if pull.conflicting else "conflicts"
+        # Once the base has merged some of the head, a push may be unable to make a difference.
+        with self.simulation.changing(), suppress(ValueError):
+            repo.push(base, **{effect: [pull]})
+        if then != "stay" and repo.branches[base] != old_tip:
+            self._send(fate)
+            with self.simulation.changing():
+                repo.revert(base) if then == "revert" else repo.push(base, sha=old_tip)
         if answer == "stale":
             self.simulation.repeat_stale(pull)
+        elif answer.isupper():
+            self.simulation.keep_saying(pull, answer)
         self._send(fate)
 
-    @rule(number=which, change=one_of("rename transfer remove default_branch create"), fate=fates)
+    @rule(number=which)
+    def hide_pull(self, number):
+        nth(self._unmerged(), number).hidden = True
+        self.simulation.needs_sweep = True
+
+    @rule(
+        number=which,
+        change=one_of("rename transfer remove archive default_branch create"),
+        fate=fates,
+    )
     def change_repository(self, number, change, fate):
         repo = nth(self.simulation.repositories, number)
         others = [each for each in self.github.live_installations() if each != repo.installation]
         with self.simulation.changing():
             if repo.installation is None:
                 repo.restore()
+            elif repo.archived:
+                repo.unarchive()
+            elif change == "archive":
+                repo.archive()
             elif change == "transfer":
                 repo.transfer(nth(others, number), next(self._names) if number % 2 else None)
             elif change == "remove":
@@ -194,7 +226,7 @@ class Faults(RuleBasedStateMachine):
 
     @rule(
         number=which,
-        change=one_of("add approvals enforcement delete"),
+        change=one_of("add approvals enforcement bypass delete classic"),
         same_second=st.booleans(),
         fate=fates,
     )
@@ -202,10 +234,15 @@ class Faults(RuleBasedStateMachine):
         repo = nth(self.simulation.repositories, number)
         announced = len(self.github.outbox)
         with self.simulation.changing(same_second=same_second):
-            if change == "add" or not repo.all_rulesets():
+            if change == "classic":
+                repo.unprotect() if repo.classic else repo.protect(exempt=number % 2 == 1)
+            elif change == "add" or not repo.all_rulesets():
                 (repo if number % 3 else repo.account.installation).add_ruleset()
             elif change == "approvals":
                 nth(repo.all_rulesets(), number).edit(approvals=number % 4)
+            elif change == "bypass":
+                ruleset = nth(repo.all_rulesets(), number)
+                ruleset.edit(bypass="always" if ruleset.bypass == "never" else "never")
             elif change == "enforcement":
                 ruleset = nth(repo.all_rulesets(), number)
                 ruleset.edit(
@@ -233,6 +270,20 @@ class Faults(RuleBasedStateMachine):
     @rule(read=st.sampled_from(READS))
     def hold_a_read(self, read):
         self.run(self.simulation.hold(*read))
+
+    @rule(number=which)
+    def verify(self, number):
+        if live := self.run(self.simulation.hookstate.triggers()):
+            self.run(self.simulation.verify(nth(live, number)))
+
+    @rule(route=st.sampled_from(DENIABLE))
+    def deny_once_that_it_exists(self, route):
+        self.github.fail(faults.status(404), route)
+        self.simulation.needs_sweep = True
+
+    @rule(days=st.sampled_from([1, 40]))
+    def jump_the_clock(self, days):
+        self.run(self.simulation.jump_ahead_and_back(days * DAY))
 
     @rule(seconds=st.sampled_from([0, 1, 20]))
     def let_reads_finish(self, seconds):

@@ -36,7 +36,13 @@ def hear(earlier, merge, *reads, **pace):
 
 # What was stored, our merge and the reads; then what becomes of the trigger, and what is shown.
 SITUATIONS = {
-    "a-proved-conflict-opens-at-once": (NEW_HEAD, CONFLICTS, [(0, CONFLICTING)], "open", CONFLICTING),
+    "a-proved-conflict-opens-at-once": (
+        NEW_HEAD,
+        CONFLICTS,
+        [(0, CONFLICTING)],
+        "open",
+        CONFLICTING,
+    ),
     "a-disputed-one-ends": (LIVE, CLEAN, [(0, CONFLICTING)], "resolved", UNKNOWN),
     "an-unproved-one-opens-nothing": (NEW_HEAD, NOT_MADE, [(0, CONFLICTING)], "leave", UNKNOWN),
     "an-unproved-one-ends-nothing": (LIVE, NOT_MADE, [(0, CONFLICTING)], "leave", UNKNOWN),
@@ -46,8 +52,20 @@ SITUATIONS = {
     "mergeable-and-clean": (LIVE, CLEAN, [(0, MERGEABLE, PUSHED)], "resolved", MERGEABLE),
     "mergeable-may-be-stale": (LIVE, CONFLICTS, [(0, MERGEABLE, PUSHED)], "open", UNKNOWN),
     "so-may-one-out-of-nowhere": (LIVE, CONFLICTS, [(0, MERGEABLE)], "open", UNKNOWN),
-    "unknown-makes-it-fresh": (LIVE, CONFLICTS, [(0, UNKNOWN), (1, MERGEABLE)], "resolved", MERGEABLE),
-    "unless-a-push-follows": (LIVE, CONFLICTS, [(0, UNKNOWN), (1, MERGEABLE, PUSHED)], "open", UNKNOWN),
+    "unknown-makes-it-fresh": (
+        LIVE,
+        CONFLICTS,
+        [(0, UNKNOWN), (1, MERGEABLE)],
+        "resolved",
+        MERGEABLE,
+    ),
+    "unless-a-push-follows": (
+        LIVE,
+        CONFLICTS,
+        [(0, UNKNOWN), (1, MERGEABLE, PUSHED)],
+        "open",
+        UNKNOWN,
+    ),
     "so-does-the-settle-time": (
         LIVE,
         CONFLICTS,
@@ -56,7 +74,13 @@ SITUATIONS = {
         MERGEABLE,
     ),
     "a-first-mergeable-is-not-shown": (NEW_HEAD, NOT_MADE, [(0, MERGEABLE)], "leave", UNKNOWN),
-    "an-earlier-one-stays-shown": (WAS_CLEAN, NOT_MADE, [(0, MERGEABLE, PUSHED)], "leave", MERGEABLE),
+    "an-earlier-one-stays-shown": (
+        WAS_CLEAN,
+        NOT_MADE,
+        [(0, MERGEABLE, PUSHED)],
+        "leave",
+        MERGEABLE,
+    ),
     "a-busy-base-does-not-restart-the-clock": (
         NEW_HEAD,
         NOT_MADE,
@@ -84,8 +108,12 @@ def test_the_table(earlier, merge, reads, trigger, shown):
 
 
 def test_no_run_of_answers_opens_a_trigger_without_a_conflicting_merge():
-    reads = [(answer, *pushed) for answer in (MERGEABLE, CONFLICTING, UNKNOWN) for pushed in ([], [1])]
-    for earlier, merge, *run in itertools.product((NEW_HEAD, LIVE), (CLEAN, NOT_MADE), *[reads] * 3):
+    reads = [
+        (answer, *pushed) for answer in (MERGEABLE, CONFLICTING, UNKNOWN) for pushed in ([], [1])
+    ]
+    for earlier, merge, *run in itertools.product(
+        (NEW_HEAD, LIVE), (CLEAN, NOT_MADE), *[reads] * 3
+    ):
         timed = [(n * SETTLE, *read) for n, read in enumerate(run)]
         assert all(each.trigger != "open" for each in hear(earlier, merge, *timed))
 
@@ -98,9 +126,15 @@ def test_no_run_of_answers_opens_a_trigger_without_a_conflicting_merge():
         pytest.param(NEW_HEAD, NOT_MADE, [(0, UNKNOWN), (1, MERGEABLE)], None, id="fresh"),
         pytest.param(WAS_CLEAN, NOT_MADE, [(0, MERGEABLE)], None, id="nothing-moved"),
         pytest.param(WAS_CLEAN, NOT_MADE, [(0, MERGEABLE, PUSHED)], 0.5, id="perhaps-stale"),
-        pytest.param(NEW_HEAD, NOT_MADE, [(0, MERGEABLE), (119, MERGEABLE)], 1, id="nearly-settled"),
-        pytest.param(NEW_HEAD, NOT_MADE, [*[(0, UNKNOWN)] * 5, (8, UNKNOWN)], 2, id="until-the-nudge"),
-        pytest.param(NEW_HEAD, NOT_MADE, [*[(0, UNKNOWN)] * 9, (0, UNKNOWN, PUSHED)], 0.5, id="pushed"),
+        pytest.param(
+            NEW_HEAD, NOT_MADE, [(0, MERGEABLE), (119, MERGEABLE)], 1, id="nearly-settled"
+        ),
+        pytest.param(
+            NEW_HEAD, NOT_MADE, [*[(0, UNKNOWN)] * 5, (8, UNKNOWN)], 2, id="until-the-nudge"
+        ),
+        pytest.param(
+            NEW_HEAD, NOT_MADE, [*[(0, UNKNOWN)] * 9, (0, UNKNOWN, PUSHED)], 0.5, id="pushed"
+        ),
     ],
 )
 def test_when_github_is_asked_again(earlier, merge, reads, pause):
