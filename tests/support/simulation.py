@@ -12,7 +12,7 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from fixtures.github import BUILD_PERMISSIONS, GitHub
+from fixtures.github import BUILD_PERMISSIONS, GitHub, faults
 from store.apply.pull_order import API_LAG_SECONDS
 from store.db.records import table
 from store.tables.queue import Work
@@ -93,6 +93,8 @@ class Simulation:
         # For each pull request, the latest `updated_at` that the store is known to have reached.
         self._reached = defaultdict(int)
         self._unchecked = []
+        self._owners = defaultdict(set)
+        self._denials = []
 
     @property
     def repositories(self):
@@ -142,10 +144,16 @@ class Simulation:
         pull.keep_saying(answer)
         self.needs_sweep = True
 
+    def deny_once(self, route):
+        self._denials.append(self.github.fail(faults.status(404), route))
+        self.needs_sweep = True
+
     def heads_of(self, pull):
         return [version["headSha"] for _, version in self._versions[_key(pull)]]
 
     def _remember(self):
+        for repo in self.repositories:
+            self._owners[repo.id].add(repo.account.id)
         for pull in self.pulls:
             self._versions[_key(pull)].append((pull.updated_at, pull_on_github(pull)))
 
@@ -243,6 +251,8 @@ class Simulation:
 
     async def converge(self):
         """Sweeps would hide a fault in the order rules, so they run only where nothing else can."""
+        while self._denials:
+            self._denials.pop().clear()
         for pull in self.pulls:
             pull.keep_saying("UNKNOWN", reads=0)
             pull.hidden = False
@@ -285,6 +295,8 @@ class Simulation:
 
     def _check_visible(self, payload):
         key = payload["repository"]["id"], payload["pull_request"]["number"]
+        if len(self._owners[key[0]]) > 1:
+            return  # a delivery from across a transfer only asks for a read
         at = datetime.fromisoformat(payload["pull_request"]["updated_at"]).timestamp()
         self._reached[key] = max(self._reached[key], at)
         self._check_not_rewound(key, self.feed.pulls[key])

@@ -19,7 +19,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from fixtures.github import BUILD_PERMISSIONS, faults
+from fixtures.github import BUILD_PERMISSIONS
 from tests.support.simulation import WITH_RULESET_EVENTS, simulating
 
 pytestmark = pytest.mark.database
@@ -278,8 +278,7 @@ class Faults(RuleBasedStateMachine):
 
     @rule(route=st.sampled_from(DENIABLE))
     def deny_once_that_it_exists(self, route):
-        self.github.fail(faults.status(404), route)
-        self.simulation.needs_sweep = True
+        self.simulation.deny_once(route)
 
     @rule(days=st.sampled_from([1, 40]))
     def jump_the_clock(self, days):
