@@ -15,7 +15,7 @@ from store.database import Store
 from store.db.reader import Reader
 from store.errors import NotFound
 from store.queries import operations, repositories
-from store.queue import runs
+from store.queue import clock_jumps, runs
 from store.tables.installations import Installation
 from store.tables.queue import Run
 from store.vocabulary import DEFAULT_FACTORY, JobName
@@ -38,6 +38,7 @@ async def reconcile(
     async with github_for(settings, store) as github:
         if github is None:
             raise Mistake(RECONCILING_IS_OFF)
+        await clock_jumps.mend(store)
         worker = Worker(store, github, settings)
         async with in_background(worker.run(), continue_fan_outs(store)):
             with _progress_bar() as show:

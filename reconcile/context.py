@@ -1,9 +1,9 @@
 """One pass over leased work: what a job is given, and where it puts what it finds."""
 
-import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Protocol, TypeVar
 
+from reconcile.concurrency import map_concurrently
 from reconcile.github.client import GitHub
 from reconcile.github.failures import GitHubError, Refused, Transient, UnexpectedShape, Wait
 from reconcile.github.nodes import Unreadable
@@ -89,22 +89,17 @@ class JobContext:
         read: Callable[[Repository], Awaitable[Sequence[Fact]]],
     ) -> None:
         """Read repositories a few at a time. One that fails does not fail another."""
-        left = iter(repositories)
 
-        async def work_through() -> None:
-            for repository in left:
-                try:
-                    await self.add_facts(repository.id, *await read(repository))
-                    self.set_outcome(repository.id, Done())
-                except GitHubError as failure:
-                    if is_access_lost(failure):
-                        raise
-                    self.set_outcome(repository.id, failure)
+        async def read_one(repository: Repository) -> None:
+            try:
+                await self.add_facts(repository.id, *await read(repository))
+                self.set_outcome(repository.id, Done())
+            except GitHubError as failure:
+                if is_access_lost(failure):
+                    raise
+                self.set_outcome(repository.id, failure)
 
-        readers = (work_through() for _ in range(REST_CALLS_AT_ONCE))
-        for result in await asyncio.gather(*readers, return_exceptions=True):
-            if result is not None:
-                raise result
+        await map_concurrently(read_one, repositories, REST_CALLS_AT_ONCE)
 
 
 def is_access_lost(failure: GitHubError) -> bool:

@@ -10,7 +10,7 @@ import structlog
 from reconcile.context import JobContext, JobSettings, is_access_lost
 from reconcile.github.client import GitHub
 from reconcile.github.failures import GitHubError, Transient
-from reconcile.jobs import job_for
+from reconcile.jobs import load_jobs
 from reconcile.jobs.installations import read_installation
 from reconcile.lanes import Lanes
 from reconcile.recovery import OUTAGE_PAUSE_SECONDS, pause_after, report_crash, until_done
@@ -33,6 +33,7 @@ log = structlog.get_logger()
 class Worker:
     def __init__(self, store: Store, github: GitHub, settings: JobSettings) -> None:
         self._store, self._github, self._settings = store, github, settings
+        self._jobs = load_jobs()
         self._lanes = Lanes(store.clock)
         self._crashes: Counter[Lane] = Counter()
         self._wake = store.on_commit()
@@ -64,6 +65,8 @@ class Worker:
                 pause = pause_after(self._crashes[lane])
                 await report_crash(self._store, f"leasing {kind}", pause)
                 self._lanes.pause(lane, self._store.clock() + pause)
+                # Or a fault that all lanes share would fill the log.
+                await asyncio.sleep(OUTAGE_PAUSE_SECONDS)
                 continue
             del self._crashes[lane]
             if lease:
@@ -97,7 +100,7 @@ class Worker:
     async def _run_job(self, context: JobContext) -> None:
         try:
             try:
-                await job_for(context.lease.kind)(context)
+                await self._jobs[context.lease.kind](context)
             except GitHubError as failure:
                 if not (context.installation and is_access_lost(failure)):
                     raise

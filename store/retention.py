@@ -11,11 +11,11 @@ from store.db.reader import Reader
 from store.db.records import Row, table
 from store.db.sql import Condition, param
 from store.db.transaction import Transaction
-from store.queries import health, operations
+from store.queries import claims, health, operations
 from store.tables import ONLY_ROW
 from store.tables.deliveries import Bundle, Delivery
 from store.tables.feed import Event
-from store.tables.pulls import BaseBranch, HeadMove, Pull, Trigger
+from store.tables.pulls import BaseBranch, Claim, HeadMove, Pull, Trigger
 from store.tables.queue import Pruning, Run
 from store.tables.troubles import Failure, Holdup
 from store.vocabulary import DAY
@@ -56,6 +56,11 @@ EXPIRIES = (
     ),
     Expiry(Run, _runs.c.finished_at < _cutoff, (_runs.c.serial,)),
     Expiry(Trigger, _triggers.c.ended_at < _cutoff, (_triggers.c.serial,)),
+    Expiry(
+        Claim,
+        (table(Claim).c.expires_at < _cutoff) & ~sa.exists().where(claims.IS_ON_TRIGGER),
+        can_revive=True,
+    ),
     Expiry(HeadMove, sa.exists().where(_of_same_pull(_moves), _is_long_closed)),
     Expiry(
         Pull,

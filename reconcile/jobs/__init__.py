@@ -6,9 +6,7 @@ from collections.abc import Awaitable, Callable
 from reconcile.context import JobContext
 from store.queue.kinds import KINDS
 
-JobFunction = Callable[[JobContext], Awaitable[None]]
 
-
-def job_for(kind: str) -> JobFunction:
-    function: JobFunction = pkgutil.resolve_name(f"{__name__}.{KINDS[kind].job}")
-    return function
+def load_jobs() -> dict[str, Callable[[JobContext], Awaitable[None]]]:
+    """By kind of work. One that is declared and missing stops the worker from starting."""
+    return {name: pkgutil.resolve_name(f"{__name__}.{kind.job}") for name, kind in KINDS.items()}

@@ -9,7 +9,7 @@ import msgspec
 import structlog
 
 from ingest.events import PAYLOAD_TYPES
-from ingest.interpret import arrival, interpret
+from ingest.interpret import arrival, interpret, look_again
 from ingest.recorder import record_group
 from ingest.shapes import Ref
 from reconcile.context import JobContext, unless_refused
@@ -20,7 +20,7 @@ from store.deliveries import Received
 from store.facts.reads import DeliveriesLost, LogCaughtUp, LogFollowed, LogHeldUp
 from store.queries import operations
 from store.queue.work import APP
-from store.scalars import Text, Time
+from store.scalars import Id, Text, Time
 from store.tables.queue import Watermark
 from store.vocabulary import DAY
 
@@ -38,6 +38,8 @@ FETCHED_AT_ONCE = 8
 BEFORE_ALL_NEWS = 1.0
 # For this many passes, some minutes' worth, a payload that fails may hold up those after it.
 PATIENT_PASSES = 10
+# Only history waits that long. After a few seconds, what they are about is read from GitHub.
+PASSES_BEFORE_REREADING = 2
 
 log = structlog.get_logger()
 
@@ -47,6 +49,8 @@ class Attempt(Ref):
     event: Text
     delivered_at: Time
     redelivery: bool = False
+    installation_id: Id | None = None
+    repository_id: Id | None = None
 
     @property
     def at(self) -> float:
@@ -87,6 +91,8 @@ async def catch_up(context: JobContext) -> None:
             await context.add_facts(APP, LogFollowed(attempts[len(fetched) - 1].at))
         if failure:
             await context.add_facts(APP, LogHeldUp())
+            if watermark and watermark.passes_held_up == PASSES_BEFORE_REREADING:
+                await _reread_subjects(context, missing[start + len(fetched) :])
             raise failure
     await context.add_facts(APP, caught_up)
 
@@ -208,6 +214,14 @@ async def _fetch(context: JobContext, attempt: Attempt, *, insist: bool) -> Rece
     )
     received.sent_at = BEFORE_ALL_NEWS if attempt.redelivery else attempt.at
     return received
+
+
+async def _reread_subjects(context: JobContext, attempts: list[Attempt]) -> None:
+    for attempt in {(each.installation_id, each.repository_id): each for each in attempts}.values():
+        delivery = arrival(attempt.guid, attempt.event, "delivery_log", context.clock())
+        delivery.installation_id = attempt.installation_id
+        delivery.repository_id = attempt.repository_id
+        await context.add_facts(APP, *look_again(delivery, b"").facts)
 
 
 async def _report_loss(context: JobContext) -> None:

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from fixtures.github import faults
-from reconcile.jobs.deliveries import OVERLAP_SECONDS, PATIENT_PASSES
+from reconcile.jobs.deliveries import OVERLAP_SECONDS, PASSES_BEFORE_REREADING, PATIENT_PASSES
 from store import retention
 from store.vocabulary import DAY
 from tests.support.harness import eventually
@@ -155,7 +155,9 @@ async def test_the_watermark_never_passes_what_was_not_applied(hookstate, github
     assert await announced_heads(hookstate) == heads
 
 
-async def test_a_payload_that_keeps_failing_is_given_up_for_one_sweep(hookstate, github, pull):
+async def test_a_payload_that_keeps_failing_is_given_up_for_one_sweep(
+    hookstate, github, repo, pull
+):
     before = await full_sweeps(hookstate)
     pull.push()
     github.lose()
@@ -163,9 +165,13 @@ async def test_a_payload_that_keeps_failing_is_given_up_for_one_sweep(hookstate,
     pull.close()
     [behind] = github.lose()
 
-    statuses = [
-        (await hookstate.reconcile("deliveries"))["status"] for _ in range(PATIENT_PASSES + 2)
-    ]
+    async def passes(count):
+        return [(await hookstate.reconcile("deliveries"))["status"] for _ in range(count)]
+
+    statuses = await passes(PASSES_BEFORE_REREADING + 1)
+    await hookstate.idle(horizon=0)
+    assert (await hookstate.pull(repo, pull.number))["state"] == "closed", "state does not wait"
+    statuses += await passes(PATIENT_PASSES + 2 - len(statuses))
 
     assert statuses == ["failed"] * PATIENT_PASSES + ["succeeded"] * 2
     assert await github.deliver(behind) == [200]

@@ -9,7 +9,7 @@ from alembic.migration import MigrationContext
 from msgspec.structs import replace
 from sqlmodel import SQLModel
 
-from store.facts.protection import ProtectionRead, Verdict
+from store.facts.protection import DefaultBranchRead
 from store.queue import leases, runs
 from store.queue.leases import LEASE_SECONDS, Done, Lane, LeaseLost
 from store.tables.deliveries import Delivery
@@ -77,13 +77,13 @@ async def test_work_survives_a_restart(tmp_path, github, repo, database_url, is_
 async def test_an_expired_lease_is_taken_over_and_its_old_holder_cannot_commit(simulation):
     [repo], store = simulation.repositories, simulation.hookstate.store
 
-    def ask_and_take(tx):
+    def enqueue_and_lease(tx):
         runs.start(tx, "protection")
         return leases.acquire(tx, "protection", Lane(repo.installation.id, Priority.SWEEP))
 
-    lease = await store.write(ask_and_take)
-    stale = ProtectionRead(repo.id, "main", Verdict("not_required", "no_rule"), {})
-    hand_in = (leases.finish, lease, {repo.id: [stale]}, {repo.id: Done()})
+    lease = await store.write(enqueue_and_lease)
+    stale = DefaultBranchRead(repo.id, "stale")
+    finish = (leases.finish, lease, {repo.id: [stale]}, {repo.id: Done()})
     with simulation.github.quietly():
         repo.add_ruleset(approvals=2)
     simulation.wait(LEASE_SECONDS - 1)
@@ -95,13 +95,14 @@ async def test_an_expired_lease_is_taken_over_and_its_old_holder_cannot_commit(s
     await store.write(lambda tx: None)
     await gate.reached()
     with pytest.raises(LeaseLost):
-        await store.write(*hand_in)
+        await store.write(*finish)
     gate.release()
     await simulation.work()
     with pytest.raises(LeaseLost):
-        await store.write(*hand_in)
+        await store.write(*finish)
 
     assert await approvals(simulation) == 2
+    assert "repository.default_branch_changed" not in await simulation.hookstate.event_types()
 
 
 async def test_the_database_refuses_a_second_live_trigger(simulation):

@@ -1,13 +1,10 @@
 """Sweeps: the first ones, large ones, and those that wait for quota."""
 
-import pytest
 import sqlalchemy as sa
 
-from reconcile.jobs import job_for
 from store.db.records import table
 from store.queries import repositories
 from store.queue import fan_out, runs, sweeps
-from store.queue.kinds import KINDS
 from store.tables.queue import Run, RunItem, Work
 from tests.support.harness import eventually, serving
 
@@ -29,11 +26,6 @@ def install(github, account, repositories):
 
 def asks_for_pulls(request):
     return "pullRequests" in request.query
-
-
-@pytest.mark.parametrize("kind", KINDS)
-def test_each_kind_of_work_has_its_job(kind):
-    assert callable(job_for(kind))
 
 
 async def test_the_first_sweeps_wait_for_what_they_find(tmp_path, github, database_url):
