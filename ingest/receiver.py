@@ -12,7 +12,7 @@ from gidgethub.sansio import validate_event
 from prometheus_client import Counter
 
 from ingest.forms import payload_field
-from ingest.interpret import arrival, interpret
+from ingest.interpret import arrival, interpret, sending_app
 from ingest.recorder import Recorder
 from ingest.salvage import Malformed
 from ingest.uploads import MIB, TooLarge, Uploads
@@ -77,9 +77,9 @@ class Receiver:
         try:
             if request.headers.get("Content-Type", "").lower().startswith("application/x-www-form"):
                 body = payload_field(body)
-            return await self._recorder.record(
-                interpret(arrival(guid, event, "webhook", self._clock()), body)
-            )
+            received = interpret(arrival(guid, event, "webhook", self._clock()), body)
+            received.app_id = sending_app(request.headers)
+            return await self._recorder.record(received)
         except Malformed as error:
             raise Refusal("bad_request", str(error)) from None
         except Unavailable as error:
