@@ -22,10 +22,12 @@ def emit(
     *,
     initial: bool = False,
     actor: Actor | None = None,
+    for_tenants: bool = True,
 ) -> None:
     """Add an event about a repository, an installation, or the factory of that name.
 
     `actor` is for a change whose author is known from elsewhere than the delivery in hand.
+    Without `for_tenants`, an event about a repository reaches only the default factory.
     """
     data: View | dict[str, Any] = thing
     if change:
@@ -45,7 +47,8 @@ def emit(
     if actor := actor or tx.cause.actor:
         event.actor_login, event.actor_id = actor.login, actor.id
     if isinstance(about, Repository):
-        event.account_id, event.installation_id = about.owner_id, about.installation_id
+        event.account_id = about.owner_id if for_tenants else None
+        event.installation_id = about.installation_id
         event.repository_id, event.repository = about.id, about.name
     elif isinstance(about, Installation):
         event.account_id, event.installation_id = about.account_id, about.id

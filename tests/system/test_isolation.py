@@ -18,7 +18,6 @@ LISTS = (
     "/v1/conflict-triggers?state=all",
     "/v1/installations",
     "/v1/rulesets",
-    "/v1/reconcile-runs",
     "/",
 )
 
@@ -54,8 +53,15 @@ class World:
             for tenant in self.tenants:
                 if repo.full_name in tenant.unclaimed_names:
                     tenant.tenures.add((repo.account, repo))
-                if any(tenant.has(*tenure) for tenure in self.tenures_of[repo.full_name]):
-                    tenant.ever_allowed.add(repo.full_name)
+        for tenant in self.tenants:
+            tenant.ever_allowed |= self._allowed(tenant)
+
+    def _allowed(self, tenant):
+        return {
+            mark
+            for mark, tenures in self.tenures_of.items()
+            if any(tenant.has(*tenure) for tenure in tenures)
+        }
 
     def create(self):
         installation = self.chance.choice(self.installations)
@@ -104,7 +110,8 @@ class World:
         events = await gateway.events()
         own_history = [event for event in events if event["type"] == "factory.changed"]
         answers = {path: (await gateway.get(path)).body for path in LISTS}
-        answers["feed"] = [event for event in events if event not in own_history]
+        answers |= {event["id"]: event for event in events if event not in own_history}
+        own_history += await gateway.every("/v1/reconcile-runs")
         for name in {report["repository"] for report in answers[LISTS[0]]["data"]}:
             paths = [f"/repositories/{name}", f"/v1/repositories/{name}/pulls"]
             for number in range(1, 1 + max(len(repo.pulls) for repo in self.repos)):
@@ -112,14 +119,12 @@ class World:
                 paths += [pull, f"/v1{pull}", f"/v1{pull}/head-moves"]
             answers |= {path: (await gateway.get(path)).body for path in paths}
 
-        for where, answer in answers.items():
-            for mark in set(MARK.findall(json.dumps(answer))) & self.tenures_of.keys():
-                is_own = any(tenant.has(*tenure) for tenure in self.tenures_of[mark])
-                is_link_name = mark in tenant.typed or (
-                    where == "/" and mark in tenant.ever_allowed
-                )
-                assert is_own or is_link_name, f"{tenant.name} sees {mark} in {where}: {answer}"
-        assert set(MARK.findall(json.dumps(own_history))) <= tenant.ever_allowed | tenant.typed
+        # What it was once linked to stays in the record of its own links and runs.
+        now, ever = self._allowed(tenant) | tenant.typed, tenant.ever_allowed | tenant.typed
+        for where, answer in (answers | {"own history": own_history}).items():
+            marks = set(MARK.findall(json.dumps(answer))) & self.tenures_of.keys()
+            foreign = marks - (ever if where in ("/", "own history") else now)
+            assert not foreign, f"{tenant.name} sees {foreign} in {where}: {answer}"
 
     async def shows_each_its_own(self):
         for tenant in self.tenants:

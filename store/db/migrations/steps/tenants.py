@@ -12,6 +12,8 @@ def upgrade() -> None:
     _add_columns()
     _rebuild_links()
     op.execute("UPDATE ledger SET app_id = (SELECT max(id) FROM app)")
+    # A backup of 0001 carries no mark, so any database that has had readers may be one.
+    op.execute("UPDATE ledger SET is_backup = EXISTS (SELECT 1 FROM keys)")
     op.execute(
         "UPDATE factories SET switched_off = NOT resolve_conflicts "
         "WHERE EXISTS (SELECT 1 FROM keys)"
