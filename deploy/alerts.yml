@@ -83,3 +83,29 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: An installation has under a tenth of its {{ $labels.resource }} quota left.
+
+      - alert: HookstateProtectionLost
+        expr: max(hookstate_protections_lost) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            A build can now push to {{ $value }} default branches that were protected.
+            `hookstate events --type protection.changed --since 1d` says who changed what.
+
+      - alert: HookstatePermissionPending
+        expr: max(hookstate_repositories_by_finding{finding="permission_pending"}) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            An owner has yet to accept permissions that builds need.
+            See `hookstate repositories --finding permission_pending`.
+
+      - alert: HookstateInstallationSuspended
+        expr: max(hookstate_repositories_by_finding{finding="installation_suspended"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            An installation is suspended, so its repositories get no builds.
+            See `hookstate repositories --finding installation_suspended`.

@@ -1,5 +1,6 @@
 """Everything that commands print. Names chosen by strangers must not steer the terminal."""
 
+import csv
 import json
 import re
 import sys
@@ -17,6 +18,11 @@ _UNSAFE = re.compile(
     "]"
 )
 
+# Where a spreadsheet would begin a formula. In many countries it also splits cells at `;`.
+_FORMULA_START = re.compile(r'(?:^|(?<=;))(?=[\s"]*[-=+@\uff0d\uff1d\uff0b\uff20])')
+# What it would turn into a number or a date, such as a branch named 1.10.
+_LIKE_A_NUMBER = re.compile(r"\.?\d[\d.,:/%eE +-]*")
+
 
 def harmless(text: str) -> str:
     """`text` on one line, with each control character spelt out as an escape."""
@@ -33,11 +39,19 @@ def note(text: str) -> None:
     click.echo(harmless(text), err=True)
 
 
-def print_json(value: object) -> None:
+def to_json(value: object, indent: int | None = None) -> str:
     import msgspec
 
     # msgspec's own encoder writes C1 and reordering characters raw; json escapes them.
-    click.echo(json.dumps(msgspec.to_builtins(value), indent=2))
+    return json.dumps(msgspec.to_builtins(value), indent=indent)
+
+
+def print_json(value: object) -> None:
+    click.echo(to_json(value, indent=2))
+
+
+def print_csv(rows: Iterable[Sequence[object]]) -> None:
+    csv.writer(sys.stdout).writerows(map(_csv_cell, row) for row in rows)
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], *, empty: str) -> None:
@@ -58,6 +72,14 @@ def _cell(value: object) -> str:
         in_utc = value.astimezone(UTC) if value.tzinfo else value
         return f"{in_utc:%Y-%m-%dT%H:%M:%SZ}"
     return harmless(str(value))
+
+
+def _csv_cell(value: object) -> str:
+    """A leading apostrophe makes a spreadsheet take a cell for text."""
+    if not isinstance(value, str):
+        return "" if value is None else _cell(value)
+    text = harmless(value)
+    return f"'{text}" if _LIKE_A_NUMBER.fullmatch(text) else _FORMULA_START.sub("'", text)
 
 
 def _print_for_people(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> None:

@@ -14,6 +14,7 @@ T = TypeVar("T")
 Row = TypeVar("Row")
 
 LARGEST_PAGE = 100
+PageSize = Annotated[int, Meta(ge=1, le=LARGEST_PAGE)]
 Place = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 
 
@@ -38,7 +39,7 @@ class Feed(Struct, Generic[T]):
 
 
 class Paged(Params, kw_only=True):
-    limit: Annotated[int, Meta(ge=1, le=LARGEST_PAGE)] = LARGEST_PAGE
+    limit: PageSize = LARGEST_PAGE
     cursor: Annotated[str, Meta(description="From the page before.")] | UnsetType = UNSET
 
     @property

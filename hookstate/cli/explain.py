@@ -1,20 +1,20 @@
 """`hookstate explain`."""
 
-import re
 from typing import TYPE_CHECKING
 
 import click
 
 from hookstate.cli.common import Opened, json_option, with_store
 from hookstate.errors import Mistake
+from hookstate.reports.targets import parse_target
 from hookstate.terminal import note, print_json, print_table, say
 from store.errors import NotFound
 from store.vocabulary import DEFAULT_FACTORY
 
 if TYPE_CHECKING:
-    from hookstate.reports.explanations import PullExplanation, RepositoryExplanation, Step
-
-_TARGET = re.compile(r"(?P<name>[\w.-]+/[\w.-]+)(?:#(?P<number>[0-9]{1,18}))?")
+    from hookstate.reports.explanations import PullExplanation, RepositoryExplanation
+    from hookstate.reports.history import Step
+    from store.views.pulls import TriggerView
 
 
 @click.command()
@@ -22,20 +22,23 @@ _TARGET = re.compile(r"(?P<name>[\w.-]+/[\w.-]+)(?:#(?P<number>[0-9]{1,18}))?")
 @json_option
 @with_store
 async def explain(opened: Opened, target: str, as_json: bool) -> None:
-    """Tell the story of a repository, or why a pull request has a trigger or has none."""
+    """Show a repository's state and what changed it, or why a pull request has a trigger or none.
+
+    A GitHub address will do as well.
+    """
     from hookstate.connections import RECONCILING_IS_OFF
     from hookstate.reports import explanations
 
     settings, store = opened
-    named = _TARGET.fullmatch(target.strip())
-    if named is None:
+    named = parse_target(target)
+    if not named.is_full_name:
         raise Mistake("name a repository as acme/web, or a pull request as 'acme/web#42'")
-    name, required = named["name"], settings.required_permissions
+    name, required = named.name, settings.required_permissions
     explanation: PullExplanation | RepositoryExplanation
     try:
-        if named["number"]:
+        if named.number:
             explanation = await store.scan(
-                explanations.of_pull, name, int(named["number"]), settings
+                explanations.of_pull, DEFAULT_FACTORY, name, named.number, settings.settle_seconds
             )
         else:
             explanation = await store.scan(
@@ -71,6 +74,21 @@ def _print_pull(explanation: "PullExplanation") -> None:
     if ended := [trigger for trigger in explanation.triggers if trigger.ended_at]:
         last = ended[-1]
         say(f"Trigger {last.id} ended {ago(last.ended_at)} as {last.end_reason}.")
+    for trigger in explanation.triggers:
+        if trigger.state == "live" and trigger.merge_base_sha:
+            _print_proof(trigger)
+
+
+def _print_proof(trigger: "TriggerView") -> None:
+    say()
+    say(f"Head        {trigger.head_sha}")
+    say(f"Base        {trigger.base_sha}")
+    say(f"Merge base  {trigger.merge_base_sha}")
+    say(
+        "Conflicting files:" if trigger.conflicting_files_complete else "Conflicting files include:"
+    )
+    for path in trigger.conflicting_files:
+        say(f"  {path}")
 
 
 def _print_repository(explanation: "RepositoryExplanation") -> None:
@@ -88,10 +106,12 @@ def _print_repository(explanation: "RepositoryExplanation") -> None:
         say(f"  Default branch  {access.default_branch or 'not known'}")
         rule = f"{spoken(protection.pull_request)} ({spoken(protection.reason)})"
         say(f"  Pull request    {rule}; read {ago(protection.checked_at)}")
+        if protection.rulesets:
+            say(f"  Rulesets        {', '.join(each.name for each in protection.rulesets)}")
     for finding in access.findings:
         say()
         say(f"{finding.level}  {finding.message}")
-        say(f"      Fix: {finding.fix}")
+        say(f"      Fix: {finding.fix} {finding.url or ''}".rstrip())
     say()
     print_table(
         ("Open", "Head", "Base", "Mergeability", "Read", "Trigger"),
@@ -100,7 +120,8 @@ def _print_repository(explanation: "RepositoryExplanation") -> None:
                 f"#{pull.number}",
                 pull.head_ref,
                 pull.base_ref,
-                pull.mergeability,
+                ("disputed" if pull.disputed else pull.mergeability)
+                + (", awaiting a recheck" if pull.recheck_pending else ""),
                 ago(pull.checked_at),
                 pull.conflict_trigger_id,
             )
@@ -114,7 +135,11 @@ def _print_repository(explanation: "RepositoryExplanation") -> None:
 
 def _print_timeline(timeline: "list[Step]") -> None:
     print_table(
-        ("When", "Kind", "What", "Detail", "Delivery"),
-        ((s.at, s.kind, s.what, s.detail or None, s.delivery_id) for s in timeline),
+        ("When", "Kind", "What", "By", "Detail", "Delivery"),
+        ((s.at, s.kind, s.what, s.actor, _detail(s), s.delivery_id) for s in timeline),
         empty="No deliveries or events are kept for it.",
     )
+
+
+def _detail(step: "Step") -> str | None:
+    return f"#{step.pull_request} {step.detail}" if step.pull_request else step.detail or None

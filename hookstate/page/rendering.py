@@ -3,21 +3,20 @@
 import re
 from functools import cache
 from importlib.resources import files
-from urllib.parse import quote
 
 import jinja2
 from aiohttp import web
 from markupsafe import Markup, escape
 
 from hookstate import __version__
+from hookstate.page import addresses
 from hookstate.reports import wording
 from hookstate.terminal import harmless
-from store.views import moment
 
 HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; style-src 'self'; form-action 'self'; "
-        "base-uri 'none'; frame-ancestors 'none'"
+        "base-uri 'self'; frame-ancestors 'none'"
     ),
     "X-Content-Type-Options": "nosniff",
     # With no-referrer, a browser would also blank the Origin that `is_cross_site` reads.
@@ -25,12 +24,20 @@ HEADERS = {
     "Cache-Control": "no-store",
 }
 
-_COMMAND_OR_LINK = re.compile(r"`([^`]+)`|(https://[\w./:%-]*[\w/])", re.ASCII)
+_COMMAND_OR_LINK = re.compile(r"`([^`]+)`|(https?://[\w./:%-]*[\w/])", re.ASCII)
 
 
-def render(template: str, *, status: int = 200, **values: object) -> web.Response:
-    text = _templates().get_template(template).render(values)
+def render(
+    request: web.Request, template: str, *, status: int = 200, **values: object
+) -> web.Response:
+    shared = {"root": addresses.root(request), "request": request, "visit": None, "health": None}
+    text = _templates().get_template(template).render(shared | values)
     return web.Response(status=status, text=text, content_type="text/html", headers=HEADERS)
+
+
+def redirect(request: web.Request, address: str) -> web.Response:
+    location = addresses.root(request) + address
+    return web.Response(status=303, headers=HEADERS | {"Location": location})
 
 
 @cache
@@ -48,23 +55,22 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals["version"] = __version__
+    environment.globals |= {
+        "version": __version__,
+        "address": addresses.address,
+        "repository_address": addresses.of_repository,
+    }
     environment.filters |= {
         "ago": wording.ago,
         "counted": wording.counted,
         "duration": wording.duration,
-        "gist": wording.gist,
+        "some_files": wording.some_files,
         "spoken": wording.spoken,
         "advice": _advice,
-        "moment": moment,
-        "page_path": page_path,
+        "sentence": _sentence,
         "thousands": "{:,}".format,
     }
     return environment
-
-
-def page_path(repository: str) -> str:
-    return f"/repositories/{quote(repository)}"
 
 
 def _without_controls(value: object) -> object:
@@ -79,3 +85,7 @@ def _advice(fix: str) -> Markup:
         return f"<code>{found[1]}</code>" if found[1] else f'<a href="{found[2]}">{found[2]}</a>'
 
     return Markup(_COMMAND_OR_LINK.sub(marked_up, str(escape(harmless(fix)))))
+
+
+def _sentence(text: str) -> str:
+    return f"{text[:1].upper()}{text[1:].removesuffix('.')}."

@@ -1,146 +1,130 @@
-"""The page's routes. Each failure is a page too."""
+"""The page's routes, and signing in and out. Each failure is a page too."""
 
+import re
+from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any
-from urllib.parse import parse_qsl
 
 from aiohttp import web
 
 from hookstate.api.errors import ApiError, as_api_error
-from hookstate.api.routing import WebHandler, read_whole
-from hookstate.connections import RECONCILING_IS_OFF
-from hookstate.page.overview import read_overview
-from hookstate.page.rendering import HEADERS, page_path, render, stylesheet
-from hookstate.page.sign_in import COOKIE, Sessions, is_cross_site
-from hookstate.reports import explanations
+from hookstate.api.routing import ROUTES, WebHandler
+from hookstate.page import addresses
+from hookstate.page.rendering import HEADERS, redirect, render, stylesheet
+from hookstate.page.screens import events, operations, overview, pulls, reconcile, repositories
+from hookstate.page.sessions import Sessions, is_cross_site
+from hookstate.page.visit import Visit, read_form
 from hookstate.server.service import Service
-from store.db.transaction import Transaction
+from ingest import WEBHOOK_PATH
 from store.errors import StoreError
-from store.queue import runs
-from store.tables.tenants import Key
-from store.tenants import rate_limit
-from store.vocabulary import JobName
 
-BUTTON_JOBS: tuple[JobName, ...] = ("installations", "protection", "pulls")
+Screen = Callable[[Visit], Awaitable[web.Response]]
+
+# These need a key with `git.read`.
+SCREENS: list[tuple[str, str, Screen]] = [
+    ("GET", "/", overview.show),
+    ("GET", "/search", repositories.search),
+    ("GET", "/repositories", repositories.show_list),
+    ("GET", "/repositories/{id:[0-9]+}", repositories.find_by_id),
+    ("GET", "/repositories/{owner}/{name}", repositories.show),
+    ("GET", "/repositories/{owner}/{name}/pulls", pulls.show_list),
+    ("GET", "/repositories/{owner}/{name}/pulls/{number}", pulls.show),
+    ("GET", "/conflicts", pulls.show_conflicts),
+    ("GET", "/events", events.show_list),
+    ("GET", "/failing-reads", operations.show_failing_reads),
+    ("GET", "/deliveries", operations.show_deliveries),
+    ("GET", "/reconcile", reconcile.show_progress),
+    ("POST", "/reconcile", reconcile.start),
+]
 
 
 class StatusPage:
     def __init__(self, service: Service, shared_secret: str) -> None:
-        self._service, self._store = service, service.store
+        self._service = service
         self._sessions = Sessions(service.store, service.keyring, shared_secret)
 
     def routes(self) -> list[web.RouteDef]:
-        return [
-            web.route(method, path, partial(_answer, handler))
-            for method, path, handler in (
-                ("GET", "/", self._overview),
-                ("GET", "/repositories/{owner}/{name}", self._repository),
-                ("GET", "/repositories", self._look_up),
-                ("GET", "/status.css", _stylesheet),
-                ("POST", "/sign-in", self._sign_in),
-                ("POST", "/sign-out", _sign_out),
-                ("POST", "/reconcile", self._reconcile),
-            )
+        handlers: list[tuple[str, str, WebHandler]] = [
+            *((method, path, partial(self._visit, screen)) for method, path, screen in SCREENS),
+            ("GET", "/status.css", _stylesheet),
+            ("GET", "/sign-in", _sign_in_form),
+            ("POST", "/sign-in", self._sign_in),
+            ("POST", "/sign-out", self._sign_out),
         ]
+        routes = [web.route(method, path, partial(_answer, h)) for method, path, h in handlers]
+        return [*routes, web.route("*", _any_other_path(), _unknown_address)]
 
-    async def _overview(self, request: web.Request) -> web.Response:
-        key, service = await self._sessions.visitor(request), self._service
-        required = service.settings.required_permissions
-        overview = await self._store.scan(read_overview, key.factory, required, service.intervals)
-        verdict = await service.health()
-        return self._render("overview.html", request, key, overview=overview, health=verdict)
-
-    async def _repository(self, request: web.Request) -> web.Response:
-        key = await self._sessions.visitor(request)
-        name = _repository_name("{owner}/{name}".format_map(request.match_info))
-        required = self._service.settings.required_permissions
-        explanation = await self._store.scan(
-            explanations.of_repository, key.factory, name, required
-        )
-        return self._render("repository.html", request, key, explanation=explanation)
-
-    async def _look_up(self, request: web.Request) -> web.Response:
-        return _see(page_path(_repository_name(request.query.get("name", "").strip())))
-
-    async def _sign_in(self, request: web.Request) -> web.Response:
-        response = _see("/")
-        await self._sessions.sign_in(request, (await _form(request)).get("key", ""), response)
+    async def _visit(self, screen: Screen, request: web.Request) -> web.Response:
+        visit = Visit(self._service, request, await self._sessions.key_of(request))
+        response = await _answer(lambda _: screen(visit), request, visit)
+        response.headers.update(visit.headers)
         return response
 
-    async def _reconcile(self, request: web.Request) -> web.Response:
-        key = await self._sessions.visitor(request)
-        if "reconcile.run" not in key.permissions:
-            raise ApiError("forbidden", "the key lacks reconcile.run")
-        if self._service.github is None:
-            raise ApiError("github_request_failed", RECONCILING_IS_OFF)
-        named = (await _form(request)).get("repository")
-        repository = _repository_name(named) if named else None
+    async def _sign_in(self, request: web.Request) -> web.Response:
+        form = await read_form(request)
+        next_address = addresses.within_page(form.get("next", ""))
+        response = redirect(request, next_address)
+        try:
+            await self._sessions.sign_in(request, form.get("key", ""), response)
+        except ApiError as refusal:
+            return _ask_for_key(request, refusal, next_address)
+        return response
 
-        limit = self._service.settings.rate_limit
-        allowance = await self._store.write(rate_limit.spend_request, key.factory, limit)
-        if not allowance.granted:
-            wait = allowance.retry_after
-            response = _problem(ApiError("rate_limited", f"too many requests; wait {wait} s"))
-            response.headers["Retry-After"] = str(wait)
-            return response
-        await self._store.write(_start_runs, key.factory, repository)
-        return _see(f"{page_path(repository) if repository else '/'}?reconciling")
-
-    def _render(self, template: str, request: web.Request, key: Key, **values: Any) -> web.Response:
-        return render(
-            template,
-            factory=key.factory,
-            may_reconcile="reconcile.run" in key.permissions and self._service.github is not None,
-            is_reconciling="reconciling" in request.query,
-            **values,
-        )
+    async def _sign_out(self, request: web.Request) -> web.Response:
+        response = redirect(request, "sign-in")
+        await self._sessions.sign_out(request, response)
+        return response
 
 
-async def _answer(handler: WebHandler, request: web.Request) -> web.Response:
+async def _answer(
+    handler: WebHandler, request: web.Request, visit: Visit | None = None
+) -> web.Response:
     try:
         if request.method == "POST" and is_cross_site(request):
             raise ApiError("forbidden", "this form was sent from another site")
         return await handler(request)
     except (ApiError, StoreError) as failure:
-        return _problem(as_api_error(failure))
+        return _problem(request, as_api_error(failure), visit)
+
+
+def _problem(request: web.Request, failure: ApiError, visit: Visit | None = None) -> web.Response:
+    error = failure.error
+    if error.code == "unauthorized" or error.required_permission == "git.read":
+        asked_for = addresses.asked_for(request) if request.method == "GET" else ""
+        return _ask_for_key(request, failure, asked_for)
+    # A database's own words may name its host or its file, and this may be a stranger.
+    message = "the database is unavailable" if error.code == "store_unavailable" else error.message
+    return render(request, "problem.html", status=failure.status, problem=message, visit=visit)
+
+
+def _ask_for_key(request: web.Request, refusal: ApiError, next_address: str) -> web.Response:
+    problem = refusal.error.message
+    response = render(
+        request, "sign_in.html", status=refusal.status, problem=problem, next=next_address
+    )
+    if refusal.status == 401:
+        response.headers["WWW-Authenticate"] = "Bearer"
+    return response
+
+
+async def _sign_in_form(request: web.Request) -> web.Response:
+    return render(request, "sign_in.html", problem="", next="")
 
 
 async def _stylesheet(request: web.Request) -> web.Response:
     return web.Response(body=stylesheet(), content_type="text/css", headers=HEADERS)
 
 
-async def _sign_out(request: web.Request) -> web.Response:
-    response = _see("/")
-    response.del_cookie(COOKIE)
-    return response
+def _any_other_path() -> str:
+    """A pattern that leaves the API's and the receiver's 404 and 405 to the router."""
+    paths = [WEBHOOK_PATH, *(route.path for route in ROUTES)]
+    taken = "|".join(sorted({re.escape(path.split("/")[1]) for path in paths}))
+    return f"/{{other:(?!(?:{taken})(?:/|$)).*}}"
 
 
-def _start_runs(tx: Transaction, factory: str, repository: str | None) -> None:
-    for job in BUTTON_JOBS:
-        runs.start(tx, job, factory, repository=repository)
-
-
-def _problem(failure: ApiError) -> web.Response:
-    wants_key = failure.status == 401 or failure.error.required_permission == "git.read"
-    # Nobody has been admitted yet, and a database's own words may name its host or its file.
-    message = "the database is unavailable" if failure.status == 503 else failure.error.message
-    template = "sign_in.html" if wants_key else "problem.html"
-    response = render(template, status=failure.status, problem=message[:1].upper() + message[1:])
-    if failure.status == 401:
-        response.headers["WWW-Authenticate"] = "Bearer"
-    return response
-
-
-def _see(path: str) -> web.Response:
-    return web.Response(status=303, headers=HEADERS | {"Location": path})
-
-
-def _repository_name(text: str) -> str:
-    owner, _, name = text.partition("/")
-    if not (owner and name and text.isprintable()) or "/" in name:
-        raise ApiError("not_found", "name a repository as owner/name")
-    return text
-
-
-async def _form(request: web.Request) -> dict[str, str]:
-    return dict(parse_qsl((await read_whole(request, "form")).decode(errors="replace")))
+async def _unknown_address(request: web.Request) -> web.Response:
+    path, mark, query = addresses.asked_for(request).partition("?")
+    if request.method == "GET" and path.endswith("/"):
+        return redirect(request, addresses.within_page(path.rstrip("/") + mark + query))
+    not_found = ApiError("not_found", "there is nothing at this address")
+    is_browser = "text/html" in request.headers.get("Accept", "")
+    return _problem(request, not_found) if is_browser else not_found.response()

@@ -1,35 +1,27 @@
-"""What the store holds about one repository or one pull request, gathered for telling."""
+"""What a factory may know about one repository or one pull request, for `explain` and the page."""
 
 import json
-from datetime import datetime
-from typing import Literal
 
-from hookstate.reports.access import AccessReport, report
+from hookstate.reports.access import AccessReport, read_report
+from hookstate.reports.history import TYPES_ABOUT, Step, delivery_step, event_step, timeline
 from hookstate.reports.reasons import Reason, caveats, reason_for
-from hookstate.reports.wording import gist, spoken
-from hookstate.settings import Settings
 from store import deliveries
 from store.apply.pull_order import pushed_since_read
 from store.db.reader import Reader
-from store.queries import access, events, operations, pulls, repositories, triggers
-from store.tables.deliveries import Delivery
+from store.queries import events, operations, pulls, repositories, triggers
 from store.tables.feed import Event
 from store.tables.pulls import BaseBranch
+from store.tenants import scope
 from store.views import View, moment
-from store.views.pulls import HeadMoveView, PullView, TriggerView, head_move_view, pull_view
-from store.vocabulary import DEFAULT_FACTORY, Permissions
+from store.views.pulls import HeadMoveView, PullView, TriggerView, head_move_view
+from store.vocabulary import Permissions
 
-PULLS_SHOWN, STEPS_SHOWN = 50, 30
-# The feed has no index by pull request, so its events are picked from the repository's latest.
+PULLS_SHOWN, CONFLICTS_SHOWN, STEPS_SHOWN, RULE_CHANGES_SHOWN = 50, 10, 30, 10
+# The feed has no index by pull request or ruleset, so their events are picked from the latest.
 EVENTS_SEARCHED = 2000
 
-
-class Step(View):
-    at: datetime
-    kind: Literal["delivery", "event", "read"]
-    what: str
-    detail: str
-    delivery_id: str | None = None
+PULL_EVENTS = TYPES_ABOUT["pull_request"] + TYPES_ABOUT["conflict"]
+RULE_EVENTS = TYPES_ABOUT["ruleset"] + TYPES_ABOUT["protection"]
 
 
 class RepositoryExplanation(View):
@@ -37,6 +29,8 @@ class RepositoryExplanation(View):
     open_pull_requests: int
     # The first PULLS_SHOWN of them.
     pull_requests: list[PullView]
+    # The newest CONFLICTS_SHOWN live triggers.
+    conflicts: list[TriggerView]
     timeline: list[Step]
 
 
@@ -53,26 +47,24 @@ def of_repository(
     db: Reader, factory: str, name: str, required: Permissions
 ) -> RepositoryExplanation:
     with db.snapshot():
-        state = access.one(db, factory, name)
-        access_report = report(state, required, repositories.app(db))
-        if state.repository is None:
-            return RepositoryExplanation(access_report, 0, [], [])
-        repository_id = state.repository.id
-        steps = [*map(_event_step, events.latest(db, factory, STEPS_SHOWN, repository_id))]
-        # Deliveries have no scope: those from before a transfer were the former owner's.
-        if factory == DEFAULT_FACTORY:
-            received = deliveries.latest(db, STEPS_SHOWN, repository_id=repository_id)
-            steps += map(_delivery_step, received)
+        access = read_report(db, factory, name, required)
+        if access.repository_id is None:
+            return RepositoryExplanation(access, 0, [], [], [])
+        # On a busy repository, changes to the rules must not be crowded out.
+        found = events.latest(db, factory, STEPS_SHOWN, access.repository_id)
+        found += _rule_changes(db, factory, access)
+        steps = [event_step(event) for event in _newest_first(found)]
+        live = triggers.page(db, factory, "live", name, limit=CONFLICTS_SHOWN, newest_first=True)
         return RepositoryExplanation(
-            access=access_report,
-            open_pull_requests=operations.count_open_pulls(db, repository_id),
+            access=access,
+            open_pull_requests=operations.count_open_pulls(db, access.repository_id),
             pull_requests=pulls.open_page(db, factory, name, 0, PULLS_SHOWN),
-            timeline=_timeline(steps),
+            conflicts=[view for _, view in live],
+            timeline=timeline(steps + _delivery_steps(db, factory, access.repository_id)),
         )
 
 
-def of_pull(db: Reader, name: str, number: int, settings: Settings) -> PullExplanation:
-    factory, now = DEFAULT_FACTORY, db.now
+def of_pull(db: Reader, factory: str, name: str, number: int, settle: float) -> PullExplanation:
     with db.snapshot():
         repository = repositories.find(db, factory, name)
         pull, _ = pulls.find(db, factory, name, number)
@@ -80,44 +72,48 @@ def of_pull(db: Reader, name: str, number: int, settings: Settings) -> PullExpla
         base_moved = bool(pull.checked_at) and pushed_since_read(base, pull)
         is_readable = repositories.is_readable(db, repository)
 
-        recent = events.latest(db, factory, EVENTS_SEARCHED, repository.id)
-        steps = [_event_step(event) for event in recent if _is_about(event, number)][:STEPS_SHOWN]
-        # Pushes are among them, and on a busy repository must not crowd out the events.
-        received = deliveries.latest(db, STEPS_SHOWN, repository_id=repository.id, number=number)
-        steps += map(_delivery_step, received)
+        recent = events.latest(db, factory, EVENTS_SEARCHED, repository.id, types=PULL_EVENTS)
+        steps = [step for step in map(event_step, recent) if step.pull_request == number]
+        steps = steps[:STEPS_SHOWN] + _delivery_steps(db, factory, repository.id, number)
         if pull.checked_at:
             steps.append(Step(moment(pull.checked_at), "read", "latest read", pull.mergeability))
 
         return PullExplanation(
-            pull_request=pull_view(pull, repository.name),
-            reason=reason_for(
-                pull, is_readable=is_readable, settle=settings.settle_seconds, now=now
-            ),
-            notes=caveats(pull, repository.default_branch, base_moved=base_moved, now=now),
+            pull_request=pulls.view(db, factory, name, number),
+            reason=reason_for(pull, is_readable=is_readable, settle=settle, now=db.now),
+            notes=caveats(pull, repository.default_branch, base_moved=base_moved, now=db.now),
             triggers=[view for _, view in triggers.page(db, factory, "all", name, number)],
             head_moves=[*map(head_move_view, pulls.head_moves(db, factory, name, number))],
-            timeline=_timeline(steps),
+            timeline=timeline(steps),
         )
 
 
-def _timeline(newest_first: list[Step]) -> list[Step]:
-    """Oldest first. The events of one commit share a time, and keep the feed's order."""
-    return sorted(newest_first, key=lambda step: step.at, reverse=True)[::-1]
-
-
-def _is_about(event: Event, number: int) -> bool:
-    field = {"pull_request": "number", "conflict": "pullRequest"}.get(event.type.partition(".")[0])
-    return field is not None and json.loads(event.data)[field] == number
-
-
-def _event_step(event: Event) -> Step:
-    return Step(moment(event.at), "event", event.type, gist(event), event.delivery_id)
-
-
-def _delivery_step(delivery: Delivery) -> Step:
-    detail = f"{delivery.status}, by {spoken(delivery.route)}"
-    if delivery.error:
-        detail += f": {delivery.error}"
-    return Step(
-        moment(delivery.received_at), "delivery", deliveries.kind(delivery), detail, delivery.id
+def _rule_changes(db: Reader, factory: str, access: AccessReport) -> list[Event]:
+    """Its own, and those of an organization's rulesets that protect it or just did."""
+    own = events.latest(db, factory, RULE_CHANGES_SHOWN, access.repository_id, types=RULE_EVENTS)
+    ids = {ruleset.id for ruleset in access.protection.rulesets}
+    ids |= {cause["id"] for event in own if (cause := json.loads(event.data).get("ruleset"))}
+    of_any = (
+        events.latest(db, factory, EVENTS_SEARCHED, types=TYPES_ABOUT["ruleset"]) if ids else []
     )
+    inherited = [
+        event
+        for event in of_any
+        if event.repository_id is None and json.loads(event.data)["id"] in ids
+    ]
+    return own + inherited[:RULE_CHANGES_SHOWN]
+
+
+def _newest_first(found: list[Event]) -> list[Event]:
+    by_id = {event.id: event for event in found}
+    return [by_id[id] for id in sorted(by_id, reverse=True)]
+
+
+def _delivery_steps(
+    db: Reader, factory: str, repository_id: int, number: int | None = None
+) -> list[Step]:
+    # Deliveries have no scope: those from before a transfer were the former owner's.
+    if not scope.sees_all(factory):
+        return []
+    received = deliveries.latest(db, STEPS_SHOWN, repository_id=repository_id, number=number)
+    return [*map(delivery_step, received)]

@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple, get_args
 
-from hookstate.reports.access import AccessReport, report
-from hookstate.reports.findings import Finding, Level
-from store.db.reader import Reader
-from store.queries import access, repositories
-from store.vocabulary import AccessStatus, Permissions
+from hookstate.reports.access import AccessReport
+from hookstate.reports.access import read_reports as read_reports
+from hookstate.reports.findings import Finding
+from store.findings import FINDING_LEVELS, FindingCode, Level
+from store.vocabulary import AccessStatus
 
 _GRAVEST_FIRST = get_args(Level)[::-1]
 
@@ -16,11 +16,6 @@ _GRAVEST_FIRST = get_args(Level)[::-1]
 class FindingGroup(NamedTuple):
     finding: Finding
     repositories: list[str]
-
-
-def read_reports(db: Reader, factory: str, required: Permissions) -> list[AccessReport]:
-    app = repositories.app(db)
-    return [report(state, required, app) for state in access.page(db, factory)]
 
 
 def group_findings(reports: Iterable[AccessReport]) -> list[FindingGroup]:
@@ -33,6 +28,12 @@ def group_findings(reports: Iterable[AccessReport]) -> list[FindingGroup]:
         map(FindingGroup._make, sharing.items()),
         key=lambda each: (_GRAVEST_FIRST.index(each.finding.level), -len(each.repositories)),
     )
+
+
+def gravest_first(counts: Counter[FindingCode]) -> list[FindingCode]:
+    """The findings that some repository has: gravest first, then widest."""
+    present = [code for code, count in counts.most_common() if count]
+    return sorted(present, key=lambda code: _GRAVEST_FIRST.index(FINDING_LEVELS[code]))
 
 
 def tally(reports: Iterable[AccessReport]) -> Counter[AccessStatus]:

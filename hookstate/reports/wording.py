@@ -1,11 +1,9 @@
 """Phrases that the commands and the status page share. Pure."""
 
-import json
 import time
 from collections.abc import Sequence
 from datetime import datetime
 
-from store.tables.feed import Event
 from store.vocabulary import DAY, HOUR
 
 _UNITS = (("d", DAY), ("h", HOUR), ("min", 60))
@@ -27,34 +25,14 @@ def counted(count: int, one: str, many: str | None = None) -> str:
     return f"{count:,} {one if count == 1 else many or one + 's'}"
 
 
-def some_of(names: Sequence[str], most: int) -> str:
-    shown = ", ".join(names[:most])
+def some_of(names: Sequence[str], most: int, between: str = ", ") -> str:
+    shown = between.join(names[:most])
     return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
+
+
+def some_files(paths: Sequence[str], is_complete: bool, most: int) -> str:
+    return some_of(paths, most) + ("" if is_complete else ", and perhaps others")
 
 
 def spoken(word: str) -> str:
     return word.replace("_", " ")
-
-
-def gist(event: Event) -> str:
-    """The few words that an event's type leaves unsaid."""
-    data = json.loads(event.data)
-    before, after = data.get("before"), data.get("after")
-    match event.type.split("."):
-        case ["pull_request", "head_moved"]:
-            return f"#{data['number']} {before[:7]} → {after[:7]}"
-        case ["pull_request", "retargeted"]:
-            return f"#{data['number']} {before} → {after}"
-        case ["pull_request", _]:
-            return f"#{data['number']} {data['headRef']} into {data['baseRef']}"
-        case ["conflict", "ended"]:
-            return f"#{data['pullRequest']} {spoken(data['endReason'])}"
-        case ["conflict", _]:
-            return f"#{data['pullRequest']} {data['headRef']} with {data['baseRef']}"
-        case ["protection", _]:
-            return f"pull request {spoken(data['pullRequest'])} ({spoken(data['reason'])})"
-        case ["ruleset" | "factory", _]:
-            return str(data["name"])
-        case [_, "renamed" | "default_branch_changed"]:
-            return f"{before} → {after}"
-    return str(data.get("account", ""))

@@ -14,11 +14,16 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 
 from hookstate.api.routing import WebHandler
 from hookstate.reports import health
+from hookstate.reports.access import count_reports
+from hookstate.reports.lost_protection import lost_protection
 from hookstate.reports.status import Status, read_status
 from hookstate.server.service import Service
+from store.db.reader import Reader
 from store.errors import StoreError
+from store.findings import FindingCode
 from store.queue.kinds import KINDS
 from store.tenants import keys
+from store.vocabulary import DAY, DEFAULT_FACTORY, Permissions
 
 
 class _Scrape(NamedTuple):
@@ -32,9 +37,12 @@ async def response(service: Service) -> web.Response:
     verdict = await service.health()
     try:
         status = await service.store.scan(read_status, service.intervals)
+        findings = await service.store.scan(_finding_gauges, service.settings.required_permissions)
     except StoreError:
         return _exposition(*_health_gauges(health.STORE_IS_DOWN))
-    return _exposition(*_health_gauges(verdict), *_sweep_gauges(status), *_store_gauges(status))
+    return _exposition(
+        *_health_gauges(verdict), *_sweep_gauges(status), *_store_gauges(status), *findings
+    )
 
 
 def outlasting_the_store(handle: WebHandler) -> WebHandler:
@@ -116,6 +124,23 @@ def _store_gauges(status: Status) -> Iterator[Metric]:
         "When a delivery was last recorded; 0 if never.",
         _timestamp(status.last_delivery_at),
     )
+
+
+def _finding_gauges(db: Reader, required: Permissions) -> list[Metric]:
+    counts = count_reports(db, DEFAULT_FACTORY, required)
+    return [
+        _gauges(
+            "repositories_by_finding",
+            "Repositories whose access report has the finding.",
+            "finding",
+            {code: counts.by_finding[code] for code in get_args(FindingCode)},
+        ),
+        _gauge(
+            "protections_lost",
+            "Default branches that a build could newly push to in the last day, and still can.",
+            len(lost_protection(db, since=db.now - DAY)),
+        ),
+    ]
 
 
 def _gauge(name: str, about: str, value: float) -> Metric:

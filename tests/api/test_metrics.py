@@ -50,11 +50,11 @@ async def test_the_gauges_follow_the_store_and_name_no_tenant(hookstate, github,
 
 async def test_each_metric_and_label_that_an_alert_names_exists(hookstate):
     exposed = (await hookstate.get("/metrics")).body
-    named = re.findall(r"(hookstate_\w+)(?:\{(\w+))?", ALERTS.read_text())
+    named = re.findall(r'(hookstate_\w+)(?:\{(finding="\w+"|\w+=))?', ALERTS.read_text())
 
     assert len(named) > 10
     for metric, label in named:
-        sample = rf"^{metric}\{{.*\b{label}=" if label else rf"^{metric}\b"
+        sample = rf"^{metric}\{{.*\b{label}" if label else rf"^{metric}\b"
         assert re.search(sample, exposed, re.MULTILINE), sample
 
 
@@ -72,3 +72,29 @@ async def test_a_known_scraper_is_answered_while_the_store_is_down(hookstate):
     await eventually(keys_cannot_be_checked)
     assert (await scrape(hookstate))["dependency_healthy", "store"] == 0
     assert (await hookstate.with_key("hsk_stranger").get("/metrics")).status == 500
+
+
+async def test_findings_are_counted_and_only_a_loss_of_protection_is_one(start, github, repo):
+    with github.quietly():
+        ruleset, other = repo.add_ruleset(), repo.installation.add_repository("never-protected")
+        github.install("labs", {"metadata": "read"}).add_repository("api").add_ruleset()
+    hookstate = await start()
+
+    async def unprotected_and_lost():
+        await hookstate.reconcile("protection")
+        samples = await scrape(hookstate)
+        unprotected = samples["repositories_by_finding", "pull_request_not_required"]
+        return unprotected, samples[("protections_lost",)]
+
+    assert await unprotected_and_lost() == (1, 0)
+    ruleset.edit(enforcement="disabled")
+    other.add_ruleset()
+    assert await unprotected_and_lost() == (1, 1)
+    repo.add_ruleset()
+    assert await unprotected_and_lost() == (0, 0)
+
+    repo.installation.suspend()
+    await github.deliver()
+    samples = await scrape(hookstate)
+    assert samples["repositories_by_finding", "permission_pending"] == 1
+    assert samples["repositories_by_finding", "installation_suspended"] == 2

@@ -1,37 +1,17 @@
-"""The status page: in real Chromium, and over plain HTTP for who may see and do what."""
+"""The status page over plain HTTP: who may see and do what, and what it says when things fail."""
 
-import shutil
+import html
+import re
 
 import aiohttp
-import pytest
-from playwright.async_api import async_playwright, expect
+from yarl import URL
 
-from fixtures.github import BUILD_PERMISSIONS
-from hookstate.page.overview import CONFLICTS_SHOWN
-from hookstate.page.sign_in import COOKIE
+from fixtures.github import BUILD_PERMISSIONS, faults
+from hookstate.page.sessions import COOKIE, SESSION_SECONDS
 from store.tenants import keys
+from store.views import moment
 from tests.support.harness import Answer, eventually
-
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-QUIET_BROWSER = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
-SCRIPT = "<script>document.title='taken'</script>" + "x" * 80
-
-
-@pytest.fixture
-async def page():
-    if CHROMIUM is None:
-        pytest.skip("there is no chromium on PATH")
-    async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET_BROWSER)
-        yield await browser.new_page()
-        await browser.close()
+from tests.support.simulation import StillClock
 
 
 async def send(hookstate, path, form=None, **headers):
@@ -52,49 +32,33 @@ async def cookie_for(hookstate, key):
     return answer.headers["Set-Cookie"].partition(";")[0]
 
 
-async def test_a_visit_in_chromium(hookstate, github, repo, page):
-    repo.open_pull(SCRIPT, conflicting=True)
-    await github.deliver()
-    await eventually(hookstate.triggers)
-    requested, complaints = [], []
-    page.on("request", lambda request: requested.append(request.url))
-    page.on("console", lambda message: complaints.append(message.text))
+def words_of(answer):
+    """What a reader sees."""
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", "", answer.body)).split())
 
-    assert (await page.goto(hookstate.url)).status == 401
-    await page.get_by_label("Key").fill(hookstate.key)
-    await page.get_by_role("button", name="Sign in").click()
 
-    await expect(page.locator("h1")).to_contain_text("healthy")
-    await expect(page.locator("#conflicts")).to_contain_text(SCRIPT)
-    await expect(page.locator("#attention")).to_contain_text("main needs no pull request")
-    await expect(page.locator("#events")).to_contain_text("conflict.detected")
-    await expect(page.locator("#deliveries svg rect")).to_have_count(24)
-    assert await page.locator("script").count() == 0
-    [cookie] = await page.context.cookies()
-    assert (cookie["httpOnly"], cookie["sameSite"]) == (True, "Strict")
+async def read(gateway, path):
+    answer = await gateway.get(path)
+    assert answer.status == 200, words_of(answer)
+    return words_of(answer)
 
-    background = "getComputedStyle(document.body).backgroundColor"
-    light = await page.evaluate(background)
-    await page.emulate_media(color_scheme="dark")
-    assert await page.evaluate(background) != light
-    await page.set_viewport_size({"width": 360, "height": 700})
-    assert await page.evaluate("document.documentElement.scrollWidth") <= 360
 
-    await page.locator("#conflicts").get_by_role("link", name="acme/web").click()
-    await expect(page.locator("#pulls")).to_contain_text(SCRIPT)
-    assert await page.evaluate("document.documentElement.scrollWidth") <= 360
-    repo.add_ruleset()
-    await page.get_by_role("button", name="Reconcile now").click()
-    await expect(page.get_by_role("status")).to_contain_text("Reconciling has started")
-    await hookstate.idle()
-    await page.get_by_role("link", name="Reload").click()
-    await expect(page.locator("h1")).to_contain_text("pass")
+async def crawl(gateway):
+    """Every page that links lead to, by its address."""
+    pages, to_visit = {}, {URL("/")}
+    while to_visit:
+        url = to_visit.pop()
+        answer = pages[url] = await gateway.request("GET", str(url))
+        assert answer.status == 200, (url, words_of(answer))
+        links = (
+            URL(html.unescape(each)) for each in re.findall(r'<a [^>]*href="(.*?)"', answer.body)
+        )
+        to_visit |= {URL("/").join(link) for link in links if not link.absolute} - pages.keys()
+    return {str(url): answer.body for url, answer in pages.items()}
 
-    await page.get_by_role("button", name="Sign out").click()
-    await expect(page.locator("h1")).to_have_text("Sign in")
-    assert await page.context.cookies() == []
-    assert all(url.startswith(hookstate.url) and hookstate.key not in url for url in requested)
-    assert not [text for text in complaints if "Content Security Policy" in text]
+
+async def press_reconcile(gateway, **form):
+    return await send(gateway, "/reconcile", form, Authorization=f"Bearer {gateway.key}")
 
 
 async def test_who_gets_in(hookstate):
@@ -104,8 +68,8 @@ async def test_who_gets_in(hookstate):
 
     for path in ("/", "/repositories/acme/web", f"/?key={secret}"):
         refused = await send(hookstate, path)
-        assert (refused.status, 'action="/sign-in"' in refused.body) == (401, True)
-        assert "acme" not in refused.body
+        assert (refused.status, 'action="sign-in"' in refused.body) == (401, True)
+        assert "Sign out" not in refused.body
     assert (await send(hookstate, "/sign-in", {"key": "hsk_wrong"})).status == 401
     assert (await send(hookstate, "/sign-in", b"key=\xff%00")).status == 401
     assert (await send(hookstate, "/sign-in", {"key": scraper})).status == 403
@@ -119,8 +83,8 @@ async def test_who_gets_in(hookstate):
     assert (await send(hookstate, "/v1/installations", Cookie=cookie)).status == 401
     as_key = hookstate.with_key(cookie.removeprefix(f"{COOKIE}="))
     assert (await as_key.get("/v1/installations")).status == 401
-    name, expires_at, signature = cookie.split(".")
-    prolonged = f"{name}.{int(expires_at) + 1}.{signature}"
+    name, session, expires_at, signature = cookie.split(".")
+    prolonged = f"{name}.{session}.{int(expires_at) + 1}.{signature}"
     assert (await send(hookstate, "/", Cookie=prolonged)).status == 401
 
     await hookstate.store.write(keys.revoke, key.id)
@@ -146,53 +110,169 @@ async def test_forms_work_only_from_this_site_and_https_makes_the_cookie_secure(
     assert "Secure" in proxied.headers["Set-Cookie"]
 
 
-async def test_a_tenant_sees_only_its_own_and_long_lists_are_cut(start, github, repo):
+async def test_a_session_ends_by_signing_out_by_age_or_with_its_key(start, repo):
+    clock = StillClock()
+    hookstate = await start(reconciling=False, clock=clock)
+    replica = await start(reconciling=False, clock=clock)
+    short_lived = await hookstate.post(
+        "/v1/factories/default/keys", {"name": "visitor", "expiresAt": str(moment(clock() + 60))}
+    )
+    cookies = [
+        await cookie_for(hookstate, key)
+        for key in (hookstate.key, short_lived.data["key"], hookstate.key)
+    ]
+
+    async def statuses():
+        return [(await send(replica, "/", Cookie=cookie)).status for cookie in cookies]
+
+    assert await statuses() == [200, 200, 200]
+    await send(hookstate, "/sign-out", {}, Cookie=cookies[0])
+    assert await statuses() == [401, 200, 200]
+    clock.advance(61)
+    assert await statuses() == [401, 401, 200]
+    clock.advance(SESSION_SECONDS)
+    assert await statuses() == [401, 401, 401]
+
+
+async def test_addresses_as_people_type_them(hookstate, repo):
+    assert "Sign in" in (await send(hookstate, "/sign-in")).body
+    for typed, location in {
+        "/sign-in/": "../sign-in",
+        "/repositories/acme/web/?a=b": "../../../repositories/acme/web?a=b",
+    }.items():
+        assert (await send(hookstate, typed)).headers["Location"] == location
+    lost = await send(hookstate, "/dashboard", Accept="text/html")
+    assert (lost.status, "Back to the status page" in lost.body) == (404, True)
+
+    for asked_for, location in {
+        "conflicts?state=all": "./conflicts?state=all",
+        "//example.com": ".///example.com",
+        "../elsewhere": "./",
+        "a/%2E%2e/%2e./elsewhere": "./",
+        "a\r\nSet-Cookie: b": "./",
+    }.items():
+        signed_in = await send(hookstate, "/sign-in", {"key": hookstate.key, "next": asked_for})
+        assert signed_in.headers["Location"] == location
+
+    assert "acme/web" in await read(hookstate, "/repositories?status=&utm_source=chat")
+    for nothing in ("%25", "w_b", "acme/nothing%237"):
+        assert "No repository matches" in await read(hookstate, f"/search?q={nothing}")
+    for path, status in {
+        "/search?q=%00": 400,
+        "/repositories?finding=nonsense": 400,
+        "/repositories?cursor=nonsense": 400,
+        "/repositories/acme/%00": 400,
+        "/repositories/99999999999999999999": 400,
+        "/events?about=nothing": 400,
+        "/repositories/acme/web/pulls/9": 404,
+        "/reconcile?runs=none": 404,
+    }.items():
+        refused = await hookstate.get(path)
+        assert (refused.status, "That did not work" in refused.body) == (status, True), path
+
+
+async def test_before_any_installation_there_is_an_install_link(start, github):
+    hookstate = await start()
+
+    assert f'/apps/{github.slug}/installations/new">Install' in (await hookstate.get("/")).body
+
+
+async def test_no_page_shows_a_factory_anything_from_outside_it(start, github, repo):
+    github.unknown_reads = 0
     with github.quietly():
-        for number in range(CONFLICTS_SHOWN + 2):
-            repo.open_pull(f"secret-plan-{number}", conflicting=True)
         labs = github.install("labs", BUILD_PERMISSIONS | {"issues": "read"})
         labs.add_repository("api").open_pull("reversed\u202e", conflicting=True)
-    hookstate = await start()
+        unreadable = repo.installation.add_repository("payroll")
+    hookstate = await start(settle_seconds=0)
     tenant = await hookstate.tenant("initech", "labs", "elsewhere/uninstalled")
+    secret = repo.open_pull("secret-plan", conflicting=True)
+    await github.deliver()
+    await eventually(lambda: hookstate.triggers(repository="acme/web"))
+    secret.close()
+    repo.transfer(labs, "moved")
+    await github.deliver()
+    unreadable.broken = True
+    await hookstate.reconcile("protection")
 
-    async def all_are_found():
-        return len(await hookstate.triggers()) == CONFLICTS_SHOWN + 3
+    own, everything = await crawl(tenant), await crawl(hookstate)
 
-    await eventually(all_are_found)
-    assert "And 3 more" in (await hookstate.get("/")).body
-
-    own = (await tenant.get("/")).body
-    for shown in ("labs/api", r"reversed\u202e", "No installation of the App covers elsewhere/"):
-        assert shown in own
-    assert (
-        f'<a href="https://github.com/organizations/labs/settings/installations/{labs.id}"' in own
-    )
-    for hidden in ("acme", "secret-plan", "<svg", "Reconcile now", " more"):
-        assert hidden not in own
-    for name, status in {
-        "LABS/api": 200,
-        "elsewhere/uninstalled": 200,
-        "acme/web": 404,
-        "labs/%00": 404,
-    }.items():
-        assert (await tenant.get(f"/repositories/{name}")).status == status
-    assert "<h1>labs/api" in (await tenant.get("/repositories", name=" labs/API ")).body
+    shown = "".join(own.values())
+    for expected in (
+        "labs/moved",
+        r"reversed\u202e",
+        "No installation of the App covers elsewhere/",
+    ):
+        assert expected in shown
+    assert f'href="https://github.com/organizations/labs/settings/installations/{labs.id}"' in shown
+    for hidden in ("acme/", "payroll", "secret-plan", secret.head_sha[:7], "<svg", "Degraded"):
+        assert hidden not in shown
+        assert hidden in "".join(everything.values())
+    assert "acme/payroll" in everything["/failing-reads"]
+    assert not re.search(r"\bNone\b[^ .]|GET /v1|\b1 reads", "".join(everything.values()))
+    for path in ("acme/payroll", unreadable.id, "labs/moved/pulls/1"):
+        assert (await tenant.get(f"/repositories/{path}")).status == 404
+    assert "No repository matches" in await read(tenant, "/search?q=payroll")
+    assert (await tenant.get("/deliveries")).status == 403
 
 
-async def test_the_button_needs_its_permission_and_spends_the_rate_limit(start, repo):
+async def test_notes_and_disputes_show(start, github):
+    github.unknown_reads = 0
+    with github.quietly():
+        acme = github.install("acme")
+        acme.add_repository("legacy").protect(approvals=None)
+        acme.add_repository("web").open_pull().keep_saying("CONFLICTING")
+    hookstate = await start()
+
+    assert "classic protection that the App cannot read" in await read(hookstate, "/")
+    assert "acme/legacy note" in await read(hookstate, "/repositories?status=pass")
+    assert "disputed" in await read(hookstate, "/repositories/acme/web")
+    assert "acme/web#1 disputed" in await read(hookstate, "/repositories/acme/web/pulls/1")
+    assert "disputed" in (await hookstate.cli("explain", "acme/web")).out
+
+
+async def test_an_outage_shows_its_cause_and_the_last_good_read_until_it_ends(start, github, repo):
+    clock = github.machine_time = StillClock()
+    hookstate = await start()
+    clock.advance(13 * 60)
+    outage = github.fail(faults.status(503, "Down for repairs"), times=1000)
+
+    progress = "/" + (await press_reconcile(hookstate)).headers["Location"].removeprefix("./")
+
+    async def has_failed():
+        return "everything failed" in await read(hookstate, progress)
+
+    await eventually(has_failed)
+    assert "Down for repairs" in await read(hookstate, progress)
+    front = await read(hookstate, "/")
+    for expected in ("Status degraded", "Down for repairs", "The last good read was 13 min ago"):
+        assert expected in front
+
+    outage.clear()
+
+    async def is_healthy():
+        clock.advance(5)
+        await hookstate.store.try_writing()  # the worker cannot hear the clock move
+        return "Status healthy" in await read(hookstate, "/")
+
+    await eventually(is_healthy)
+
+
+async def test_the_button_needs_its_permission_rereads_the_app_and_is_limited(start, github, repo):
     hookstate = await start(rate_limit=2)
     reader = await hookstate.tenant("reader", "acme")
     runner = await hookstate.tenant("runner", "acme", permissions=("git.read", "reconcile.run"))
+    github.app_permissions["deployments"] = "read"
 
-    async def press(tenant, **form):
-        return await send(hookstate, "/reconcile", form, Authorization=f"Bearer {tenant.key}")
-
-    assert (await press(reader)).status == 403
-    assert (await press(runner, repository="labs/api")).status == 404
-    assert (await press(runner)).status == 303
+    assert "Needs a key with reconcile.run" in await read(reader, "/")
+    refused = await press_reconcile(reader)
+    assert (refused.status, "reconcile.run" in refused.body) == (403, True)
+    assert (await press_reconcile(runner, repository="labs/api")).status == 404
+    assert (await press_reconcile(runner, repository="acme/web")).status == 303
     started = {run["job"] for run in await runner.every("/v1/reconcile-runs")}
     assert started == {"installations", "protection", "pulls"}
+    await hookstate.idle()
+    assert "deployments" in (await runner.get("/v1/app")).data["permissions"]
 
-    limited = await press(runner)
+    limited = await press_reconcile(runner)
     assert (limited.status, "Retry-After" in limited.headers) == (429, True)
     assert (await runner.post("/v1/reconcile-runs", {"job": "pulls"})).status == 429

@@ -43,12 +43,14 @@ async def test_status_and_explain_tell_the_story_of_a_conflict(hookstate, github
     assert [step["what"] for step in story["timeline"] if step["kind"] == "event"] == [
         "pull_request.opened",
         "conflict.detected",
-        "pull_request.head_moved",
         "conflict.ended",
+        "pull_request.head_moved",
         "conflict.detected",
     ]
     assert f"There is a live trigger, {second['id']}" in told.out
     assert f"Trigger {first['id']} ended" in told.out
+    assert f"Merge base  {second['mergeBaseSha']}" in told.out
+    assert f"Conflicting files:\n  {pull.conflicting_files[0]}\n" in told.out
     assert "pull_request.synchronize" in told.out
     assert (unknown.code, unknown.out) == (1, "")
     assert "hookstate reconcile --repo acme/web" in unknown.err

@@ -10,6 +10,7 @@ const blue = { name: "blue" };
 
 export async function follow(): Promise<void> {
   const start = await api.GET("/v1/events", { params: { query: { cursor: "now" } } });
+  await api.GET("/v1/events", { params: { query: { since: "7d", repository: "acme/web" } } });
   let cursor: string = start.data!.pagination.cursor;
   for (;;) {
     const query = { cursor, wait: 30 };
@@ -23,7 +24,10 @@ export async function follow(): Promise<void> {
 function describe(event: Event): string {
   switch (event.type) {
     case "conflict.detected":
-      return event.data.headSha;
+    case "conflict.released":
+      return event.data.conflictingFiles.join();
+    case "ruleset.edited":
+      return `${event.actor?.login}: ${event.data.after.enforcement}`;
     case "pull_request.head_moved":
       return event.data.before.slice(0, 7);
     case "pull_request.opened":
@@ -44,8 +48,25 @@ export async function conflicts(id: string): Promise<string | undefined> {
     params: { query: { state: "all", repository: "acme/web", pullRequest: 1, limit: 10 } },
   });
   await api.GET("/v1/conflict-triggers/{id}", { params: { path: { id } } });
-  const verified = await api.POST("/v1/conflict-triggers/{id}/verify", { params: { path: { id } } });
+  await api.GET("/v1/conflict-triggers", { params: { query: { claimed: false, author: "me" } } });
+  await api.POST("/v1/conflict-triggers/{id}/verify", { params: { path: { id } } });
+  const verified = await api.POST("/v1/conflict-triggers/{id}/verify", {
+    params: { path: { id }, query: { require: "contents:write" } },
+  });
   return verified.data?.data.authority.reason ?? verified.error?.error.endReason ?? undefined;
+}
+
+export async function build(id: string, holder: string): Promise<number> {
+  const path = { id };
+  await api.POST("/v1/conflict-triggers/{id}/claim", { params: { path }, body: { holder } });
+  const claimed = await api.POST("/v1/conflict-triggers/{id}/claim", {
+    params: { path },
+    body: { holder, seconds: 600, require: "contents:write" },
+  });
+  // @ts-expect-error: the holder is required.
+  await api.DELETE("/v1/conflict-triggers/{id}/claim", { params: { path } });
+  await api.DELETE("/v1/conflict-triggers/{id}/claim", { params: { path, query: { holder } } });
+  return claimed.data ? claimed.data.data.claim.attempt : 0;
 }
 
 export async function repositories(): Promise<void> {
@@ -60,6 +81,10 @@ export async function repositories(): Promise<void> {
   await api.GET("/v1/repositories/access", {
     params: { query: { status: ["warn", "fail"], finding: ["permission_pending"] } },
   });
+  await api.GET("/v1/repositories/{owner}/{name}/files/{path}", {
+    params: { path: { ...web, path: ".outerlayer/policy.yaml" } },
+  });
+  await api.GET("/v1/repositories/{owner}/{name}/control-plane", { params: { path: web } });
   await api.GET("/v1/rulesets", { params: { query: { repository: "acme/web" } } });
   await api.GET("/v1/rulesets/{id}", { params: { path: { id: 1 } } });
   await api.GET("/v1/installations");
@@ -82,6 +107,12 @@ export async function tenants(): Promise<void> {
   await api.GET("/v1/factories/{name}", { params });
   await api.PUT("/v1/factories/{name}", { params, body: {} });
   await api.PUT("/v1/factories/{name}", { params, body: { resolveConflicts: true } });
+  await api.PUT("/v1/factories/{name}", { params, body: { controlPlane: "acme/control" } });
+  const made = await api.POST("/v1/factories/{name}/keys", { params, body: { name: "gateway" } });
+  await api.GET("/v1/factories/{name}/keys", { params });
+  await api.DELETE("/v1/factories/{name}/keys/{id}", {
+    params: { path: { ...blue, id: made.data!.data.id } },
+  });
   await api.DELETE("/v1/factories/{name}", { params });
   await api.GET("/v1/installations", { params: { header: { "X-Outerlayer-App-Id": "blue" } } });
 }

@@ -1,5 +1,6 @@
 """What reaches a terminal or a log, when the text came from a stranger."""
 
+import csv
 import json
 import os
 import pty
@@ -11,7 +12,7 @@ from datetime import UTC, datetime, timedelta, timezone
 import msgspec
 import pytest
 
-from hookstate.terminal import harmless, note, print_json, print_table, say
+from hookstate.terminal import harmless, note, print_csv, print_json, print_table, say
 
 HOSTILE = "a\x1b[2J\r\n\x7f\x9b\u2028\u202e\ud800z"
 
@@ -133,3 +134,25 @@ def test_json_logs_keep_values_exactly():
     first, ours, theirs = map(json.loads, logged("json").splitlines())
     assert (first["branch"], first["level"]) == (HOSTILE, "info")
     assert (ours["event"], theirs["logger"]) == ("ours", "aiohttp.server")
+
+
+@pytest.mark.parametrize(
+    ("value", "cell"),
+    [
+        ("acme/web", "acme/web"),
+        ("=1+1", "'=1+1"),
+        ("  @SUM(A1)", "'  @SUM(A1)"),
+        ("-fix", "'-fix"),
+        ("a;+1", "a;'+1"),
+        ("\t=1", r"\t=1"),
+        ("1.10", "'1.10"),
+        ("2027-01", "'2027-01"),
+        ('a,"b"\n', r'a,"b"\n'),
+        (42, "42"),
+        (None, ""),
+    ],
+)
+def test_text_stays_text_in_a_spreadsheet(capsys, value, cell):
+    print_csv([("first", value)])
+
+    assert list(csv.reader(capsys.readouterr().out.splitlines())) == [["first", cell]]

@@ -12,6 +12,10 @@ from hookstate.api.routing import Call, One, route
 from hookstate.reports.health import Health
 from hookstate.server import metrics
 from ingest.uploads import LARGEST_BODY
+from reconcile.conflicts import proof
+from reconcile.github import watched_files
+from store.queries.claims import LONGEST_CLAIM_SECONDS, LONGEST_HOLDER
+from store.tenants.factories import MOST_LINKS
 from store.views import View
 from store.vocabulary import (
     JOB_NAMES,
@@ -32,6 +36,16 @@ class Limits(View):
     wait_seconds: int
     webhook_bytes: int
     github_requests_per_minute: int
+    links_per_factory: int
+    claim_seconds: int
+    holder_length: int
+    watched_file_bytes: int
+    conflicting_files: int
+    # A merge reads no more text than this once it has found a conflict.
+    merge_budget_bytes: int
+    # Past these, a merge in which nothing else conflicts cannot be made.
+    merge_file_bytes: int
+    merge_text_bytes: int
 
 
 class Capabilities(View):
@@ -39,6 +53,7 @@ class Capabilities(View):
     api_versions: list[str]
     reconciling: bool
     required_permissions: Permissions
+    watched_files: list[str]
     settle_seconds: float
     retention_days: float
     jobs: list[JobName]
@@ -71,12 +86,26 @@ async def get_capabilities(call: Call) -> One[Capabilities]:
             api_versions=["v1"],
             reconciling=call.service.github is not None,
             required_permissions=settings.required_permissions,
+            watched_files=list(settings.watched_files),
             settle_seconds=settings.settle_seconds,
             retention_days=settings.retention_days,
             jobs=list(JOB_NAMES),
             event_types=list(get_args(EventType)),
             key_permissions=list(KEY_PERMISSIONS),
-            limits=Limits(LARGEST_PAGE, LONGEST_WAIT_SECONDS, LARGEST_BODY, settings.rate_limit),
+            limits=Limits(
+                page_size=LARGEST_PAGE,
+                wait_seconds=LONGEST_WAIT_SECONDS,
+                webhook_bytes=LARGEST_BODY,
+                github_requests_per_minute=settings.rate_limit,
+                links_per_factory=MOST_LINKS,
+                claim_seconds=LONGEST_CLAIM_SECONDS,
+                holder_length=LONGEST_HOLDER,
+                watched_file_bytes=watched_files.LARGEST_FILE_BYTES,
+                conflicting_files=proof.MOST_FILES_LISTED,
+                merge_budget_bytes=proof.TEXT_BUDGET_BYTES,
+                merge_file_bytes=proof.LARGEST_FILE_BYTES,
+                merge_text_bytes=proof.MOST_TEXT_BYTES,
+            ),
         )
     )
 

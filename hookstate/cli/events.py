@@ -1,0 +1,104 @@
+"""`hookstate events`."""
+
+import json
+from collections.abc import AsyncIterator
+from typing import TYPE_CHECKING, get_args
+
+import click
+
+from hookstate.cli.common import ID, Opened, json_option, with_store
+from hookstate.cli.listing import BATCH, choices_option, csv_option, print_list
+from hookstate.errors import Mistake
+from hookstate.terminal import note
+from hookstate.times import parse_since
+from store.vocabulary import DEFAULT_FACTORY, EventType
+
+if TYPE_CHECKING:
+    from store.database import Store
+    from store.tables.feed import Event
+
+LATEST_IN_A_TABLE = 50
+COLUMNS = ("Id", "When", "Type", "Repository", "Pull request", "Actor", "Source", "Change")
+
+
+@click.command()
+@choices_option("--type", "types", get_args(EventType), "Only these types")
+@click.option("--repo", "--repository", metavar="OWNER/NAME", help="Only this repository.")
+@click.option("--since", metavar="WHEN", help="A time, a date, or so long ago: 12h, 7d.")
+@click.option("--limit", type=ID, metavar="N", help="Only the latest N.")
+@json_option
+@csv_option
+@with_store
+async def events(
+    opened: Opened,
+    types: list[EventType],
+    repo: str | None,
+    since: str | None,
+    limit: int | None,
+    as_json: bool,
+    as_csv: bool,
+) -> None:
+    """List what changed and who changed it, oldest first.
+
+    With no --since or --limit, a table has the latest 50; JSON and CSV have all.
+    """
+    from store.queries import events as feed
+    from store.queries import repositories
+
+    store = opened.store
+    try:
+        start = parse_since(since, store.clock()) if since else 0
+    except ValueError as error:
+        raise Mistake(f"--since: {error}") from None
+    repository_id = (
+        (await store.read(repositories.find, DEFAULT_FACTORY, repo)).id if repo else None
+    )
+
+    after = None
+    if most := limit or (None if since or as_json or as_csv else LATEST_IN_A_TABLE):
+        latest = await store.scan(
+            feed.latest, DEFAULT_FACTORY, most, repository_id, types=types, with_initial=True
+        )
+        if len(latest) == most:
+            after = latest[-1].id - 1
+    await print_list(
+        _batches(store, after, types, repo, start),
+        as_json=as_json,
+        as_csv=as_csv,
+        view=_view,
+        columns=COLUMNS,
+        row=_row,
+        empty="No events.",
+    )
+    if after and not limit:
+        note(f"These are the latest {LATEST_IN_A_TABLE}; --since and --limit go further back.")
+
+
+async def _batches(
+    store: "Store", after: int | None, types: list[EventType], repo: str | None, since: float
+) -> "AsyncIterator[list[Event]]":
+    """Up to the feed's head as it is now, so that a busy feed does not keep this going."""
+    from store.queries import events as feed
+
+    head = await store.read(feed.head)
+    while after is None or after < head:
+        page = await store.scan(feed.page, DEFAULT_FACTORY, after, BATCH, types, repo, since)
+        after = page.position
+        yield [event for event in page.events if event.id <= head]
+
+
+def _view(event: "Event") -> object:
+    from store.views.events import event_view
+
+    view = event_view(event)
+    view.data = json.loads(event.data)
+    return view
+
+
+def _row(event: "Event") -> tuple[object, ...]:
+    from hookstate.reports.history import event_step
+
+    step = event_step(event)
+    source = "first sight" if event.initial else event.source
+    where = step.repository, step.pull_request
+    return event.id, step.at, step.what, *where, step.actor, source, step.detail or None

@@ -1,0 +1,58 @@
+"""Conflicts, a repository's open pull requests, and the page of one."""
+
+from operator import attrgetter, itemgetter
+
+from aiohttp import web
+
+from hookstate.api.names import FullName, NamePart
+from hookstate.api.paging import Place
+from hookstate.api.routes.pulls import PullNumber
+from hookstate.page.visit import Listing, Visit
+from hookstate.reports import explanations
+from store.queries import pulls, triggers
+from store.vocabulary import TriggerFilter
+
+
+class Conflicts(Listing, kw_only=True):
+    state: TriggerFilter = "live"
+    repository: FullName | None = None
+
+
+class OpenPulls(Listing, kw_only=True):
+    owner: NamePart
+    name: NamePart
+
+
+async def show_conflicts(visit: Visit) -> web.Response:
+    params = visit.params(Conflicts)
+    found = await visit.store.scan(
+        triggers.page,
+        visit.factory,
+        params.state,
+        params.repository,
+        after=params.after(Place, 0),
+        limit=params.wanted,
+        newest_first=True,
+    )
+    page = params.page(found, itemgetter(0), itemgetter(1))
+    return await visit.render("conflicts.html", params=params, page=page)
+
+
+async def show_list(visit: Visit) -> web.Response:
+    params = visit.params(OpenPulls)
+    name, after = f"{params.owner}/{params.name}", params.after(Place, 0)
+    found = await visit.store.scan(pulls.open_page, visit.factory, name, after, params.wanted)
+    page = params.page(found, attrgetter("number"), lambda view: view)
+    return await visit.render("pulls.html", params=params, page=page, repository=name)
+
+
+async def show(visit: Visit) -> web.Response:
+    params = visit.params(PullNumber)
+    told = await visit.store.scan(
+        explanations.of_pull,
+        visit.factory,
+        f"{params.owner}/{params.name}",
+        params.number,
+        visit.service.settings.settle_seconds,
+    )
+    return await visit.render("pull.html", explanation=told)

@@ -1,0 +1,48 @@
+"""One request for a page, once its key has been accepted."""
+
+from typing import Any, TypeVar
+from urllib.parse import parse_qsl
+
+import msgspec
+from aiohttp import web
+
+from hookstate.api.paging import Paged, PageSize
+from hookstate.api.routing import Params, parse_params, read_whole
+from hookstate.page.rendering import render
+from hookstate.server.service import Service
+from store.tables.tenants import Key
+from store.tenants import scope
+
+P = TypeVar("P", bound=Params)
+
+
+class Listing(Paged, kw_only=True):
+    limit: PageSize = 50
+
+
+class Visit:
+    def __init__(self, service: Service, request: web.Request, key: Key) -> None:
+        self.service, self.store, self.request = service, service.store, request
+        self.factory = key.factory
+        self.sees_all = scope.sees_all(key.factory)
+        self.may_reconcile = "reconcile.run" in key.permissions
+        self.required = service.settings.required_permissions
+        # For the response, be it the page or a problem.
+        self.headers: dict[str, str] = {}
+
+    def params(self, shape: type[P]) -> P:
+        """Forms send empty fields and shared links gather strange ones, so both are ignored."""
+        names = {field.encode_name for field in msgspec.structs.fields(shape)}
+        query = [pair for pair in self.request.query.items() if pair[0] in names and pair[1]]
+        url = self.request.rel_url.with_query(query)
+        return parse_params(self.request.clone(rel_url=url), shape)
+
+    async def render(self, template: str, **values: Any) -> web.Response:
+        health = await self.service.health(self.factory)
+        return render(
+            self.request, template, visit=self, health=health, now=self.store.clock(), **values
+        )
+
+
+async def read_form(request: web.Request) -> dict[str, str]:
+    return dict(parse_qsl((await read_whole(request, "form")).decode(errors="replace")))

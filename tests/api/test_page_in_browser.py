@@ -1,0 +1,219 @@
+"""An operator's visit in real Chromium: 300 repositories, behind a proxy that adds a prefix.
+
+A browser and that many repositories are slow to start, so one test takes the steps in turn.
+"""
+
+import shutil
+from types import SimpleNamespace
+
+import pytest
+from playwright.async_api import async_playwright, expect
+
+from fixtures.bodies import User
+from fixtures.github import BUILD_PERMISSIONS, faults
+from tests.support.harness import eventually
+from tests.support.proxy import under_prefix
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+QUIET_BROWSER = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+SCRIPT = "<script>document.title='taken'</script>" + "x" * 80
+
+
+@pytest.fixture
+async def page():
+    if CHROMIUM is None:
+        pytest.skip("there is no chromium on PATH")
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET_BROWSER)
+        yield await browser.new_page()
+        await browser.close()
+
+
+@pytest.fixture
+def acme(github):
+    """Of 300 repositories, 58 need no pull request. Of web's 300 pull requests, one conflicts."""
+    github.unknown_reads = 0
+    github.app_permissions = BUILD_PERMISSIONS | {"administration": "read"}
+    with github.quietly():
+        installation = github.install("acme")
+        web = installation.add_repository("web")
+        services = [installation.add_repository(f"service-{n:03}") for n in range(299)]
+        ruleset = installation.add_ruleset("reviews", only=[web, *services[58:]])
+        for number in range(1, 301):
+            web.open_pull(SCRIPT if number == 250 else None, conflicting=number == 250)
+    return SimpleNamespace(web=web, services=services, ruleset=ruleset, github=github)
+
+
+async def test_an_operators_visit(page, acme, start):
+    hookstate = await start(settle_seconds=0, github_limit_factor=1000)
+    await eventually(hookstate.triggers)
+    requested, complaints = [], []
+    page.on("request", lambda request: requested.append(request.url))
+    page.on("console", lambda message: complaints.append(message.text))
+
+    async with under_prefix(hookstate.url, "/hookstate") as root:
+        for step in (
+            signing_in_leads_to_the_page_asked_for,
+            every_count_leads_to_its_whole_list,
+            pull_request_250_is_found,
+            a_weakened_ruleset_shows_how_and_by_whom,
+            an_old_event_links_to_a_renamed_repository,
+            reconciling_shows_its_progress_and_outcome,
+            a_rate_limit_shows_on_every_page,
+            it_fits_a_phone_and_follows_dark_mode,
+            signing_out_ends_the_session,
+        ):
+            await step(page, root, hookstate, acme)
+
+    assert all(url.startswith(root) and hookstate.key not in url for url in requested)
+    assert not [text for text in complaints if "Content Security Policy" in text]
+
+
+async def follow(page, name, within="main"):
+    await page.locator(within).get_by_role("link", name=name).first.click()
+
+
+async def search(page, text):
+    await page.get_by_label("Search").fill(text)
+    async with page.expect_navigation():
+        await page.get_by_label("Search").press("Enter")
+
+
+async def signing_in_leads_to_the_page_asked_for(page, root, hookstate, acme):
+    asked_for = f"{root}repositories/acme/web/pulls?limit=7"
+    assert (await page.goto(asked_for)).status == 401
+    for key in ("hsk_mistyped", hookstate.key):
+        await page.get_by_label("Key").fill(key)
+        async with page.expect_navigation():
+            await page.get_by_role("button", name="Sign in").click()
+
+    assert page.url == asked_for
+    [cookie] = await page.context.cookies()
+    assert (cookie["httpOnly"], cookie["sameSite"], cookie["path"]) == (
+        True,
+        "Strict",
+        "/hookstate",
+    )
+
+
+async def every_count_leads_to_its_whole_list(page, root, hookstate, acme):
+    await follow(page, "hookstate", "nav")
+    await expect(page.locator("h1")).to_have_text("Status healthy")
+    await expect(page.locator("#deliveries svg rect")).to_have_count(24)
+    await follow(page, "Need attention 58")
+
+    rows = page.locator("#repositories li")
+    await expect(rows).to_have_count(50)
+    await expect(rows.first).to_contain_text("An admin")
+    settings = rows.first.get_by_role("link", name="settings")
+    assert "/acme/service-000/settings/rules" in await settings.get_attribute("href")
+    await follow(page, "Next page")
+    await expect(rows).to_have_count(8)
+    await expect(rows.last).to_contain_text("acme/service-057")
+
+    await page.get_by_label("Part of a name").fill("Service-01")
+    await page.get_by_role("button", name="Filter").click()
+    await expect(rows).to_have_count(10)
+
+
+async def pull_request_250_is_found(page, root, hookstate, acme):
+    for text in ("acme/web#250", "https://github.com/acme/web/pull/250/files"):
+        await search(page, text)
+        assert page.url == f"{root}repositories/acme/web/pulls/250"
+    [trigger] = await hookstate.triggers()
+    await expect(page.locator("h1")).to_have_text("acme/web#250 conflicting")
+    await expect(page.locator("#reason")).to_contain_text(trigger["id"])
+    await expect(page.locator("#files li")).to_have_text(acme.web.pulls[250].conflicting_files)
+    await expect(page.locator("#facts")).to_contain_text(f"Merge base{trigger['mergeBaseSha'][:7]}")
+    await expect(page.locator("#facts")).to_contain_text(SCRIPT)
+    assert await page.locator("script").count() == 0
+
+    acme.web.pulls[7].push(conflicting=True)
+    await acme.github.deliver()
+    await eventually(lambda: hookstate.triggers(pullRequest=7))
+    await search(page, "web")
+    await expect(page.locator("#conflicts li a")).to_have_text(["acme/web#7", "acme/web#250"])
+    await expect(page.locator("#pulls h2 a")).to_have_text("All 300")
+
+
+async def a_weakened_ruleset_shows_how_and_by_whom(page, root, hookstate, acme):
+    acme.github.sender = User("octocat", 583231, "User")
+    acme.ruleset.edit(approvals=0)
+    await acme.github.deliver()
+    await hookstate.idle()
+
+    await page.reload()
+    changes = page.locator("#rules li")
+    await expect(changes).to_have_count(2)
+    for change in await changes.all():
+        for words in ("required approvals 1 → 0", "reviews", "by octocat"):
+            await expect(change).to_contain_text(words)
+
+
+async def an_old_event_links_to_a_renamed_repository(page, root, hookstate, acme):
+    acme.web.rename("site")
+    await acme.github.deliver()
+
+    await page.goto(f"{root}events/?about=conflict")
+    await follow(page, "acme/web#7")
+    await expect(page.locator("h1")).to_contain_text("acme/site#7")
+
+
+async def reconciling_shows_its_progress_and_outcome(page, root, hookstate, acme):
+    with acme.github.quietly():
+        acme.services[0].add_ruleset()
+    gate = acme.github.hold("/graphql")
+
+    await page.goto(f"{root}repositories/acme/service-000")
+    await page.get_by_role("button", name="Reconcile now").click()
+    await expect(page.get_by_role("status")).to_have_text("running")
+    gate.release()
+    await expect(page.get_by_role("status")).to_have_text("finished", timeout=30_000)
+    await follow(page, "See what it found")
+    await expect(page.locator("h1")).to_have_text("acme/service-000 pass")
+
+
+async def a_rate_limit_shows_on_every_page(page, root, hookstate, acme):
+    acme.github.fail(faults.secondary_limit(retry_after=600), "/graphql")
+    acme.web.push(conflicts=[acme.web.pulls[1]])
+    await acme.github.deliver()
+
+    async def is_degraded():
+        return (await hookstate.health())["status"] == "degraded"
+
+    await eventually(is_degraded)
+    await page.goto(f"{root}repositories/acme/site/pulls/1")
+    await expect(page.locator("h1")).to_contain_text("awaiting a recheck")
+    for words in ("Degraded", "rate limit", "It began", "lasts until"):
+        await expect(page.locator("#health")).to_contain_text(words)
+    await page.get_by_role("button", name="Reconcile now").click()
+    await expect(page.get_by_role("status")).to_have_text("waiting", timeout=30_000)
+
+
+async def it_fits_a_phone_and_follows_dark_mode(page, root, hookstate, acme):
+    await page.set_viewport_size({"width": 360, "height": 700})
+    for path in ("", "repositories", "repositories/acme/site", "repositories/acme/site/pulls/250"):
+        await page.goto(root + path)
+        assert await page.evaluate("document.documentElement.scrollWidth") <= 360, path
+
+    background = "getComputedStyle(document.body).backgroundColor"
+    light = await page.evaluate(background)
+    await page.emulate_media(color_scheme="dark")
+    assert await page.evaluate(background) != light
+
+
+async def signing_out_ends_the_session(page, root, hookstate, acme):
+    cookies = await page.context.cookies()
+    await page.get_by_role("button", name="Sign out").click()
+    await expect(page.locator("h1")).to_have_text("Sign in")
+    assert await page.context.cookies() == []
+
+    await page.context.add_cookies(cookies)
+    assert (await page.goto(root)).status == 401
