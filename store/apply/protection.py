@@ -112,18 +112,18 @@ def read(tx: Transaction, fact: ProtectionRead) -> None:
     protection.checked_at, protection.confirmed_at = tx.now, fact.confirmed_at
     protection.last_error = fact.environments.check.refusal
 
-    requiring, bypasses, is_whole = [], [], True
-    for id, approvals in sorted(fact.required_by.items()):
-        ruleset = tx.get(Ruleset, (id, repository.owner_id))
-        requiring.append(RequiringRuleset(id, ruleset.settings.name if ruleset else "", approvals))
-        if ruleset and id in fact.up_to_date and _is_read_since_announced(tx, ruleset):
-            bypasses.append(ruleset.app_can_bypass)
-        else:
-            bypasses.append(None)
-            is_whole = False
+    stored = {id: tx.get(Ruleset, (id, repository.owner_id)) for id in sorted(fact.required_by)}
+    current = [each for each in stored.values() if each and _is_as_read(tx, each, fact)]
+    is_whole = len(current) == len(stored)
+    bypasses = [each.app_can_bypass for each in current] + ([] if is_whole else [None])
     if fact.classic_exempts_app is not None:
         bypasses.append(fact.classic_exempts_app)
     protection.app_can_bypass = app_can_bypass(bypasses, before.app_can_bypass)
+    requiring = [
+        RequiringRuleset(id, ruleset.settings.name if ruleset else "", fact.required_by[id])
+        for id, ruleset in stored.items()
+        if id
+    ]
     _set_rulesets(tx, protection, requiring)
     protection.revision = tx.next_serial()
     if is_whole:
@@ -148,9 +148,14 @@ def app_can_bypass(bypasses: Sequence[bool | None], before: bool | None) -> bool
     return True if bypasses else None
 
 
-def _is_read_since_announced(tx: Transaction, ruleset: Ruleset) -> bool:
-    is_read = ruleset.state == "present" and ruleset.checked_at > 0
-    return is_read and ruleset.announced_serial < tx.cause.start_serial
+def _is_as_read(tx: Transaction, ruleset: Ruleset, fact: ProtectionRead) -> bool:
+    """Whether the stored ruleset is the one that this read saw, and its bypass is known."""
+    return (
+        ruleset.id in fact.up_to_date
+        and ruleset.state == "present"
+        and ruleset.checked_at > 0
+        and not rulesets.is_overtaken(tx, ruleset, fact.up_to_date[ruleset.id])
+    )
 
 
 def _doubt(tx: Transaction, repository_id: int, by: Actor | None = None) -> None:
@@ -202,7 +207,7 @@ def _rules(protection: Protection) -> tuple[object, ...]:
     return (
         protection.reason,
         protection.required_approvals,
-        _approvals(protection),
+        [each.id for each in protection.rulesets],
         bool(protection.app_can_bypass),
     )
 

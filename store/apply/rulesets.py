@@ -59,12 +59,12 @@ def read(tx: Transaction, fact: RulesetRead) -> None:
         ruleset = _new(news, repository.owner_id, None if news.inherited else repository.id)
         _note_bypass(tx, ruleset, fact)
         _record_find(tx, "ruleset.created", ruleset, news, repository)
-    elif ruleset.announced_serial > tx.cause.start_serial:
+    elif is_overtaken(tx, ruleset):
         return
     elif _is_lagging(ruleset, news, tx.now):
         enqueue(tx, "protection", repository, delay=API_LAG_SECONDS / 5)
         return
-    elif fact.is_whole and not _is_outrun(tx, ruleset, news):
+    elif fact.is_whole and not is_overtaken(tx, ruleset, news.updated_at):
         _update(tx, ruleset, fact, repository)
     if ruleset.state == "present":
         _add_use(tx, repository, ruleset)
@@ -74,8 +74,7 @@ def read(tx: Transaction, fact: RulesetRead) -> None:
 def unlisted(tx: Transaction, fact: RulesetUnlisted) -> None:
     repository = tx.one(Repository, fact.repository_id)
     ruleset = tx.get(Ruleset, (fact.ruleset_id, repository.owner_id))
-    is_overtaken = ruleset and ruleset.announced_serial > tx.cause.start_serial
-    if recency.may_store_read(tx, repository) and not is_overtaken:
+    if recency.may_store_read(tx, repository) and not (ruleset and is_overtaken(tx, ruleset)):
         tx.delete(RulesetUse(repository_id=repository.id, ruleset_id=fact.ruleset_id))
         if ruleset:
             # An organization's ruleset shows only through repositories, so it may well still exist.
@@ -93,6 +92,12 @@ def withdraw_from(tx: Transaction, repositories: Sequence[Repository]) -> None:
     for key, repository in last_reached.items():
         if ruleset := tx.get(Ruleset, key):
             _end_if_unused(tx, ruleset, "withdrawn", repository)
+
+
+def is_overtaken(tx: Transaction, stored: Ruleset, read_version: float | None = None) -> bool:
+    """Whether a delivery, or another read of a later version, has come since this read began."""
+    is_older = read_version is not None and read_version < stored.updated_at
+    return (stored.revision if is_older else stored.announced_serial) > tx.cause.start_serial
 
 
 def _is_lagging(stored: Ruleset, read: RulesetDetails, now: float) -> bool:
@@ -120,11 +125,6 @@ def _announced_event(stored: Ruleset | None, fact: RulesetAnnounced) -> EventTyp
     # Within one second, a sweep and a webhook describe one edit; two webhooks, two edits.
     is_new = stored.learned_from == "webhook" or not stored.settings.agrees(fact.ruleset.settings)
     return "ruleset.edited" if fact.action == "edited" and is_new else None
-
-
-def _is_outrun(tx: Transaction, stored: Ruleset, news: RulesetDetails) -> bool:
-    """Whether another read has stored a later version since this one began."""
-    return stored.revision > tx.cause.start_serial and _seconds_ahead(stored, news) < 0
 
 
 def _update(tx: Transaction, ruleset: Ruleset, fact: RulesetRead, repository: Repository) -> None:

@@ -78,8 +78,8 @@ class ProtectionRead(Fact, frozen=True):
     verdict: Verdict
     # From each ruleset that requires a pull request to the approvals that it asks for.
     required_by: dict[int, int]
-    # The rulesets whose present settings are known, so that their stored bypass may be relied on.
-    up_to_date: frozenset[int]
+    # The rulesets whose settings are known for the version that this read saw, and its time.
+    up_to_date: dict[int, float | None]
     # None where classic protection has no say in that.
     classic_exempts_app: bool | None
     confirmed_at: float

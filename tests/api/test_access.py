@@ -147,6 +147,6 @@ async def test_the_app_answers_while_github_is_down(hookstate, github):
 async def test_the_bot_is_looked_up_when_first_asked_for_if_sweeps_could_not(start, github, repo):
     outage = github.fail(faults.status(404), route="/users/{username}", times=math.inf)
     hookstate = await start()
-    assert (await hookstate.get("/v1/app")).refusal == (503, "github_unavailable")
+    assert (await hookstate.get("/v1/app")).refusal == (502, "github_request_failed")
     outage.clear()
     assert (await hookstate.get("/v1/app")).data["bot"]["email"].startswith(f"{github.bot.id}+")

@@ -275,7 +275,10 @@ async def test_doctor_is_told_where_graphql_and_rest_disagree(start, github, rep
     repo.installation.add_repository("bare").add_environment("preview")
     hookstate = await start()
     installation = await hookstate.store.read(lambda db: db.one(Installation, repo.installation.id))
-    held = await hookstate.store.read(repositories.held_by, installation.id)
+    held = [
+        await hookstate.store.read(repositories.named, r.full_name)
+        for r in repo.installation.repositories.values()
+    ]
     client = hookstate.service.github.installation(installation.id, None, Priority.REQUESTED)
     assert await disagreements(client, installation, held) == []
 

@@ -29,7 +29,8 @@ class _Reviews(Struct):
 
 class _Rule(Struct):
     type: str
-    ruleset_id: Id
+    # Without it the rule still counts, but whether the App may bypass it stays unknown.
+    ruleset_id: Id = 0
     parameters: _Reviews | None = None
 
 

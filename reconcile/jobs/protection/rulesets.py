@@ -22,8 +22,8 @@ from store.vocabulary import DAY
 
 class Found(Struct):
     facts: list[Fact] = []
-    # The rulesets whose settings are known for the very version that was listed.
-    up_to_date: set[int] = set()
+    # The rulesets whose settings are known for the very version that was listed, and its time.
+    up_to_date: dict[int, float | None] = {}
     failure: GitHubError | None = None
 
     @contextmanager
@@ -87,7 +87,7 @@ class RulesetReader:
                 whole = await self._whole(shown.name, listed, is_requiring=listed.id in requiring)
             found.facts.append(RulesetRead(whole or listed, repository_id, whole is not None))
             if _is_known(whole, stored, listed):
-                found.up_to_date.add(listed.id)
+                found.up_to_date[listed.id] = listed.updated_at
         return found
 
     async def _whole(

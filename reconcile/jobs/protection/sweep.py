@@ -50,7 +50,7 @@ async def sweep(context: JobContext) -> None:
             branch=seen.branch,
             verdict=verdicts.protection(evidence),
             required_by=dict(evidence.rules),
-            up_to_date=frozenset(found.up_to_date),
+            up_to_date=found.up_to_date,
             classic_exempts_app=evidence.classic.exempts_app,
             confirmed_at=confirmed_at,
             environments=environments,
