@@ -100,7 +100,8 @@ KINDS: dict[str, Kind] = {
         job="protection.sweep:sweep",
         run="protection",
         on_failure=ProtectionReadFailed,
-        batch=50,
+        # As many as one query holds for one point.
+        batch=37,
         leads_to=("files",),
     ),
     "files": Kind(
