@@ -1,90 +1,75 @@
-"""A gateway in one page: it gives each live conflict one push token, and starts a "build".
+"""A gateway in one page: it claims each live conflict, gets it a push token and runs a "build".
 
-Needs HOOKSTATE_URL and HOOKSTATE_KEY, and the App's own GITHUB_APP_ID and GITHUB_PRIVATE_KEY_FILE
-(and GITHUB_API_URL, off github.com). Triggers already built are remembered in ./built.txt.
+It keeps no state, so run as many copies as you like. Needs HOOKSTATE_URL, a HOOKSTATE_KEY with
+git.read and conflicts.claim, and the App's own GITHUB_APP_ID and GITHUB_PRIVATE_KEY_FILE (and
+GITHUB_API_URL, off github.com). `make simulate` prints all five.
 """
 
 import asyncio
 import os
 import sys
+import uuid
 from pathlib import Path
 from typing import Any
 
 import aiohttp
-import gidgethub
 from gidgethub.aiohttp import GitHubAPI
 
 Json = dict[str, Any]
 
 NEEDED = {"contents": "write", "pull_requests": "write"}
-# Each of these can turn an earlier no into a yes.
-SECOND_CHANCES = "factory.changed,installation.permissions_changed,pull_request.edited"
-BUILT = Path("built.txt")
+CLAIM_SECONDS = 3600
+MOST_ATTEMPTS = 3
+# Each of these can bring a conflict to build, or turn an earlier no into a yes.
+NEWS = "conflict.detected,conflict.released,factory.changed,installation.permissions_changed"
+
+
+async def build(trigger: Json, token: str) -> None:
+    """Yours to write: raise if it fails, and push with a lease on headSha."""
+    print(f"build: {trigger['repository']}#{trigger['pullRequest']} {trigger['headSha']}")
 
 
 class Gateway:
     def __init__(self, hookstate: aiohttp.ClientSession, github: GitHubAPI) -> None:
         self.hookstate, self.github = hookstate, github
-        self.built = set(BUILT.read_text().split()) if BUILT.exists() else set()
 
-    async def follow(self) -> None:
+    async def one_round(self) -> None:
         # The cursor comes first: whatever happens during the listing is then in the feed.
-        page = await self.get("/v1/events", cursor="now")
-        await self.consider_all()
-        while True:
-            cursor, types = page["pagination"]["cursor"], f"conflict.detected,{SECOND_CHANCES}"
-            page = await self.get("/v1/events", cursor=cursor, type=types, wait="30")
-            if any(event["type"] != "conflict.detected" for event in page["data"]):
-                await self.consider_all()
-            else:
-                for event in page["data"]:
-                    await self.consider(event["data"])
+        now = await self.get("/v1/events", cursor="now")
+        position: Json = {}
+        while position != {"cursor": None}:
+            page = await self.get("/v1/conflict-triggers", claimed="false", **position)
+            for trigger in page["data"]:
+                if trigger["attempts"] < MOST_ATTEMPTS:
+                    await self.claim_and_build(f"/v1/conflict-triggers/{trigger['id']}/claim")
+            position = page["pagination"]
+        await self.get("/v1/events", type=NEWS, wait="30", **now["pagination"])
 
-    async def consider_all(self, **params: str) -> None:
-        page = await self.get("/v1/conflict-triggers", **params)
-        for trigger in page["data"]:
-            await self.consider(trigger)
-        if cursor := page["pagination"]["cursor"]:
-            await self.consider_all(cursor=cursor)
-
-    async def consider(self, trigger: Json) -> None:
-        if trigger["id"] in self.built:
-            return
-        verified = await self.ask("POST", f"/v1/conflict-triggers/{trigger['id']}/verify")
-        if verified is None:
-            return
+    async def claim_and_build(self, claim: str) -> None:
+        holder = str(uuid.uuid4())
         require = ",".join(f"{name}:{level}" for name, level in NEEDED.items())
-        access = f"/v1/repositories/{verified['repository']}/access"
-        if await self.ask("GET", access, require=require) is None:
+        asked = {"holder": holder, "seconds": CLAIM_SECONDS, "require": require}
+        async with self.hookstate.post(claim, json=asked) as response:
+            answer = await response.json()
+        if response.status != 200:
+            print("no:", answer["error"]["code"])  # the next round asks again
             return
-        minted = await self.github.post(
-            f"/app/installations/{verified['installationId']}/access_tokens",
-            data={"repository_ids": [verified["repositoryId"]], "permissions": NEEDED},
-        )
-        start_build(verified, minted["token"])
-        self.built.add(trigger["id"])
-        with BUILT.open("a") as file:
-            print(trigger["id"], file=file)
+        trigger = answer["data"]
+        try:
+            # A build must not outlast its claim.
+            async with asyncio.timeout(CLAIM_SECONDS * 0.9):
+                minted = await self.github.post(
+                    f"/app/installations/{trigger['installationId']}/access_tokens",
+                    data={"repository_ids": [trigger["repositoryId"]], "permissions": NEEDED},
+                )
+                await build(trigger, minted["token"])
+        except Exception as error:
+            print("failed:", type(error).__name__)
+            (await self.hookstate.delete(claim, params={"holder": holder})).release()
 
     async def get(self, path: str, **params: str) -> Json:
         async with self.hookstate.get(path, params=params, raise_for_status=True) as response:
             return await response.json()
-
-    async def ask(self, method: str, path: str, **params: str) -> Json | None:
-        """None for a plain no. No answer raises, so that the trigger is asked about again."""
-        async with self.hookstate.request(method, path, params=params) as response:
-            if response.status in (404, 409):
-                print("no:", (await response.json())["error"]["code"], flush=True)
-                return None
-            response.raise_for_status()
-            return (await response.json())["data"]
-
-
-def start_build(trigger: Json, token: str) -> None:
-    """Yours to write. Push with a lease on headSha, in case the head moves meanwhile."""
-    print(
-        f"build: {trigger['repository']}#{trigger['pullRequest']} {trigger['headSha']}", flush=True
-    )
 
 
 async def main() -> None:
@@ -100,16 +85,14 @@ async def main() -> None:
             private_key=Path(os.environ["GITHUB_PRIVATE_KEY_FILE"]).read_text(),
             base_url=os.environ.get("GITHUB_API_URL", "https://api.github.com"),
         )
-        gateway = Gateway(hookstate, github)
         while True:
             try:
-                await gateway.follow()
-            except (aiohttp.ClientError, TimeoutError, gidgethub.GitHubException) as error:
-                # Starting over is always safe, so it serves for a restart, a 410 and a 503 alike.
-                print(f"starting over: {error}", file=sys.stderr)
-                headers = getattr(error, "headers", None) or {}
-                await asyncio.sleep(int(headers.get("Retry-After", 1)))
+                await Gateway(hookstate, github).one_round()
+            except (aiohttp.ClientError, TimeoutError) as error:
+                print("starting over:", error)
+                await asyncio.sleep(1)
 
 
 if __name__ == "__main__":
+    sys.stdout.reconfigure(line_buffering=True)
     asyncio.run(main())

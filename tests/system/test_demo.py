@@ -1,4 +1,4 @@
-"""`make demo` tells its three stories from what the server really answers."""
+"""`make demo` tells its four stories from what the server really answers."""
 
 import subprocess
 import sys
@@ -16,7 +16,10 @@ def test_the_demo_runs_to_its_end():
     assert (demo.returncode, demo.stderr) == (0, "")
     rest = demo.stdout
     for answer in (
+        "disputed",
+        "0 triggers",
         "live: acme/web#1",
+        "in docs/login.md, login/session.py",
         "200 a build may start",
         "409 conflict_not_live: head_moved",
         "409 repository_permissions_pending",
