@@ -89,15 +89,6 @@ def totals(db: Reader) -> Totals:
     return Totals(*db.rows(sa.select(*(part.scalar_subquery() for part in parts)))[0])
 
 
-def count_live_triggers(db: Reader, factory: str) -> int:
-    statement = (
-        sa.select(sa.func.count())
-        .join_from(_triggers, _repositories, _repositories.c.id == _triggers.c.repository_id)
-        .where(_triggers.c.ended_at.is_(None), scope_of(factory).repositories)
-    )
-    return int(db.column(statement, factory=factory)[0])
-
-
 def count_open_pulls(db: Reader, repository_id: int) -> int:
     still_open = _pulls.c.repository_id == repository_id, _pulls.c.state == "open"
     return int(db.column(sa.select(sa.func.count()).where(*still_open))[0])
