@@ -5,7 +5,6 @@ from store.apply.handlers import handles
 from store.db.transaction import Transaction
 from store.facts.pulls import ClaimsDue
 from store.queries import claims, triggers
-from store.queries.checks import LONGEST_PAUSE_SECONDS
 from store.queries.triggers import Situation
 from store.queue.work import enqueue
 from store.tables.installations import Repository
@@ -82,5 +81,4 @@ def _free(tx: Transaction, repository: Repository, claim: Claim) -> None:
 
 def _watch(tx: Transaction, repository: Repository, claim: Claim) -> None:
     """Each pass of a repository's conflict checks also lapses its claims."""
-    delay = min(claim.expires_at - tx.now, LONGEST_PAUSE_SECONDS)
-    enqueue(tx, "conflicts", repository, Priority.CONFLICTS, delay=delay)
+    enqueue(tx, "conflicts", repository, Priority.CONFLICTS, delay=claim.expires_at - tx.now)

@@ -128,8 +128,7 @@ def unlisted(tx: Transaction, fact: PullUnlisted) -> None:
 def checks_done(tx: Transaction, fact: ChecksDone) -> None:
     repository = tx.one(Repository, fact.repository_id)
     if due_at := checks.next_check_due(tx, repository.id):
-        delay = min(due_at - tx.now, checks.LONGEST_PAUSE_SECONDS)
-        enqueue(tx, "conflicts", repository, delay=delay)
+        enqueue(tx, "conflicts", repository, delay=due_at - tx.now)
     if fact.has_backlog:
         enqueue(tx, "conflicts", repository, delay=checks.TURN_SECONDS)
 
@@ -274,14 +273,13 @@ def _watch_head(tx: Transaction, pull: Pull) -> None:
 
 def _retry(tx: Transaction, repository: Repository, pull: Pull, error: str) -> None:
     _enqueue_check(
-        tx, repository, pull, backoff(pull.failures, longest=checks.LONGEST_PAUSE_SECONDS)
+        tx, repository, pull, backoff(pull.failures, longest=900)
     )
     pull.failures, pull.last_error = pull.failures + 1, error
 
 
 def _enqueue_check(tx: Transaction, repository: Repository, pull: Pull, delay: float = 0) -> None:
-    delay = min(delay, checks.LONGEST_PAUSE_SECONDS)
-    pull.check_due_at = tx.now + delay
+    pull.check_scheduled_at, pull.check_due_at = tx.now, tx.now + delay
     tx.put(pull)
     priority = Priority.SWEEP if tx.cause.priority == Priority.SWEEP else Priority.CONFLICTS
     enqueue(tx, "conflicts", repository, priority, delay=delay)

@@ -17,8 +17,6 @@ ACTIVE_PULLS = 500
 IDLE_PULLS_A_TURN, TURN_SECONDS = 500, 60
 # Past this, a crowded repository ends its pass, so that the next push need not wait long.
 MOST_IN_A_PASS = 1000
-# No check is put off for longer. One that is due much later was dated by a clock that ran ahead.
-LONGEST_PAUSE_SECONDS = 900
 
 _branches, _pulls = table(BaseBranch), table(Pull)
 
@@ -27,8 +25,9 @@ BASE_WAS_PUSHED = sa.exists().where(
     _branches.c.name == _pulls.c.base_ref,
     _branches.c.revision > _pulls.c.base_revision,
 )
+# A check that was scheduled in the future was dated by a clock that ran ahead.
 _is_due = (_pulls.c.check_due_at <= param("until")) | (
-    _pulls.c.check_due_at - 2 * LONGEST_PAUSE_SECONDS > param("until")
+    _pulls.c.check_due_at.is_not(None) & (_pulls.c.check_scheduled_at > param("until"))
 )
 _in_repositories = among(_pulls.c.repository_id, param("ids"))
 _OPEN = using_index(sa.select(_pulls), _pulls, "pulls_by_state").where(

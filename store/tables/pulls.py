@@ -97,6 +97,7 @@ class Pull(Table, table=True):
     disputed: bool = False
     trigger_id: str | None = None
     check_due_at: float | None = None
+    check_scheduled_at: float = 0
     checked_at: float | None = None
     failures: int = 0
     last_error: str | None = None

@@ -1,7 +1,5 @@
 """Merging through the API: what it finds, what it fetches, and what it remembers."""
 
-import json
-
 import pytest
 
 from fixtures.github import git
@@ -154,18 +152,23 @@ async def test_a_merge_base_is_not_carried_over_a_forced_push(standing, github, 
     assert {each["mergeBaseSha"] for each in await hookstate.triggers()} == {root.oid}
 
 
+def objects_asked_for(github):
+    variables = (request.variables for request in github.requests if is_merging(request))
+    return {oid for each in variables for name, oid in each.items() if name != "repository"}
+
+
 async def test_what_one_repository_gave_never_answers_for_another(conflict, github, repo):
     hookstate, pull, _ = conflict
     twin = github.install("labs").add_repository("twin")
     twin.push(sha=twin.objects.add(repo.commit("main")))
     twin.push("fix", sha=twin.objects.add(repo.commit(pull.head_sha)))
-    first = [request.variables for request in github.requests if is_merging(request)]
+    fetched = objects_asked_for(github)
     github.requests.clear()
 
     await opened(hookstate, github, twin, head_ref="fix")
 
-    second = [request.variables for request in github.requests if is_merging(request)]
-    assert json.dumps(second) == json.dumps(first).replace(repo.node_id, twin.node_id)
+    assert objects_asked_for(github) == fetched != set()
+    assert count(github, is_compare) == 1
 
 
 async def test_a_second_opinion_sets_our_merge_beside_githubs(conflict, repo):
