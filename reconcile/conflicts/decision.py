@@ -64,8 +64,8 @@ def needs_merge(earlier: Earlier, answer: Mergeability) -> bool:
     return earlier.has_trigger or answer == "conflicting"
 
 
-def needs_nudge(belief: Belief | None, now: float) -> bool:
-    return belief is not None and belief.answer == "unknown" and now >= _nudge_at(belief)
+def needs_nudge(belief: Belief, now: float) -> bool:
+    return belief.answer == "unknown" and now >= _nudge_at(belief)
 
 
 def decide(earlier: Earlier, reading: Reading, pace: Pace) -> Judgement:

@@ -30,6 +30,7 @@ from store.tables.pulls import BaseBranch, Merge, Pull
 class Read(NamedTuple):
     """A pull request as GitHub shows it, and as it was stored before that read began."""
 
+    repository: Repository
     stored: Pull | None
     node: PullNode
     eager: bool = True
@@ -42,8 +43,9 @@ class Judged(NamedTuple):
     failure: GitHubError | None
 
 
-def repository_news(repository: Repository, node: PullNode) -> list[Fact]:
+def repository_news(read: Read) -> list[Fact]:
     """To be stored before the pull request, since it decides whether that may be."""
+    repository, node = read.repository, read.node
     name, is_archived = node.repository.name_with_owner, node.repository.is_archived
     if (name, is_archived) == (repository.name, repository.archived):
         return []
@@ -61,30 +63,28 @@ class Judge:
         self._client, self._branches = client, branches
         self._settle, self._jitter, self._clock = settle, jitter, client.github.clock
 
-    def needs_github(self, repository: Repository, read: Read) -> bool:
+    def needs_github(self, read: Read) -> bool:
         """Whether judging this read takes a merge that has yet to be made."""
-        return isinstance(self._merge_or_pair(repository, read), Pair)
+        return isinstance(self._merge_or_pair(read), Pair)
 
-    async def judge(self, repository: Repository, reads: Sequence[Read]) -> list[Judged]:
-        wanted = [self._merge_or_pair(repository, read) for read in reads]
+    async def judge(self, reads: Sequence[Read]) -> list[Judged]:
+        """Reads from one repository."""
+        wanted = [self._merge_or_pair(read) for read in reads]
         made: dict[Pair, Merge | GitHubError] = {}
         if pairs := list(dict.fromkeys(each for each in wanted if isinstance(each, Pair))):
-            name = reads[0].node.repository.name_with_owner
+            repository, name = reads[0].repository, reads[0].node.repository.name_with_owner
             objects = GitObjects(self._client, repository.id, repository.node_id, name)
             made = await merge_all(objects, pairs)
         for outcome in made.values():
             if isinstance(outcome, GitHubError) and is_access_lost(outcome):
                 raise outcome
-        # One moment and one jitter, so that pull requests read together are due together again.
         pace = Pace(self._clock(), self._settle, jitter=self._jitter)
         return [
-            self._judged(repository, read, made[each] if isinstance(each, Pair) else each, pace)
+            self._judged(read, made[each] if isinstance(each, Pair) else each, pace)
             for read, each in zip(reads, wanted, strict=True)
         ]
 
-    def _merge_or_pair(
-        self, repository: Repository, read: Read
-    ) -> Merge | Pair | GitHubError | None:
+    def _merge_or_pair(self, read: Read) -> Merge | Pair | GitHubError | None:
         """The stored merge of these very commits, or else those to merge if that is needed."""
         stored, node, now = read.stored, read.node, self._clock()
         if node.state != "OPEN" or node.repository.is_archived or node.head_trails:
@@ -97,22 +97,18 @@ class Judge:
             return known
         if base is None:
             return CannotMerge("the base branch does not exist")
-        own_head = (
-            None if node.is_cross_repository else self._branch(repository, node.head_ref_name)
-        )
+        own_head = None if node.is_cross_repository else self._branch(read, node.head_ref_name)
         if (
             (stored and read_lags(stored, node.details(), now))
-            or tip_lags(self._branch(repository, node.base_ref_name), base, now)
+            or tip_lags(self._branch(read, node.base_ref_name), base, now)
             or tip_lags(own_head, head, now)
         ):
             return CannotMerge(BEHIND_ITS_WEBHOOKS)
         return known or Pair(head, base)
 
-    def _judged(
-        self, repository: Repository, read: Read, outcome: Merge | GitHubError | None, pace: Pace
-    ) -> Judged:
+    def _judged(self, read: Read, outcome: Merge | GitHubError | None, pace: Pace) -> Judged:
         stored, node = read.stored, read.node
-        base = self._branch(repository, node.base_ref_name)
+        base = self._branch(read, node.base_ref_name)
         failure = outcome if isinstance(outcome, GitHubError) else None
         reading = Reading(
             node.answer,
@@ -130,11 +126,11 @@ class Judge:
         elif base and base.pushed_sha != node.base_tip and reading.merge:
             # Either the push or this read is the older news. One more read tells which.
             judgement = _sooner(judgement, lag_seconds_left(base.pushed_at, pace.now))
-        fact = PullRead(repository.id, node.details(), node.head_tip, node.base_tip, judgement)
+        fact = PullRead(read.repository.id, node.details(), node.head_tip, node.base_tip, judgement)
         return Judged(fact, failure)
 
-    def _branch(self, repository: Repository, name: str) -> BaseBranch | None:
-        return self._branches.get((repository.id, name))
+    def _branch(self, read: Read, name: str) -> BaseBranch | None:
+        return self._branches.get((read.repository.id, name))
 
 
 def _earlier(read: Read) -> Earlier:

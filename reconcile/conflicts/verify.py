@@ -90,6 +90,10 @@ class Verifier:
         self._begun: dict[str, asyncio.Task[Merge | GitHubError]] = {}
         self._queued: dict[str, asyncio.Task[Merge | GitHubError]] = {}
 
+    async def raise_if_blocked(self, situation: Situation) -> None:
+        """Raises where GitHub has told us to wait, and makes no call."""
+        await self._client(situation).raise_if_blocked()
+
     async def verify(self, factory: str, trigger_id: str) -> tuple[Situation, Merge | None]:
         """How things stand after asking GitHub, and the proof unless there is an `objection`."""
         try:
@@ -139,7 +143,7 @@ class Verifier:
             return Transient(str(failure))
 
     async def _prove(self, before: Situation) -> Merge | GitHubError:
-        repository, client = before.repository, self.client_for(before)
+        repository, client = before.repository, self._client(before)
         ids = {"pull": before.pull.node_id, "repository": repository.node_id}
         answer, errors = await client.graphql(QUERY, _Answer, **ids)
         node, look_again = answer.pull, LookAgain("repository", repository.id)
@@ -151,8 +155,8 @@ class Verifier:
             return failure
 
         judge = Judge(client, before.branches, self._settle_seconds)
-        [judged] = await judge.judge(repository, [Read(before.pull, node)])
-        facts, default_branch = repository_news(repository, node), repository.default_branch
+        [judged] = await judge.judge([read := Read(repository, before.pull, node)])
+        facts, default_branch = repository_news(read), repository.default_branch
         if branch := answer.repository.default_branch_ref:
             default_branch = branch.name
             facts.append(DefaultBranchRead(repository.id, branch.name))
@@ -169,7 +173,7 @@ class Verifier:
         call = self._github.app.get("/repos/{owner}/{repo}/installation", Ref, **path)
         return await unless_refused(call, "not_found") == Ref(before.installation.id)
 
-    def client_for(self, situation: Situation) -> Client:
+    def _client(self, situation: Situation) -> Client:
         installation = situation.installation
         return self._github.installation(installation.id, installation.token_epoch, Priority.VERIFY)
 

@@ -1,19 +1,17 @@
 """Finding open pull requests, and checking those that may have begun or ceased to conflict."""
 
 import math
-import random
-from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Sequence
+from collections import Counter
+from collections.abc import AsyncIterator
 
-from reconcile.concurrency import map_concurrently
-from reconcile.conflicts.judge import Judge, Read, repository_news
+from reconcile.conflicts.batch import ReadBatch
+from reconcile.conflicts.judge import Read
 from reconcile.conflicts.mergeability import FIELDS, PullNode
-from reconcile.conflicts.nudge import nudge, with_answer_of
+from reconcile.conflicts.nudge import longest_unknown, nudge
 from reconcile.context import JobContext
 from reconcile.github.failures import GraphQLError, TooHeavy, Transient
 from reconcile.github.nodes import Connection, Node, Unreadable, read_batch, read_nodes
 from store.apply.pull_order import pushed_since_read
-from store.facts import Fact
 from store.facts.pulls import ChecksDone, ClaimsDue, PullUnlisted, PullUnreadable
 from store.facts.reads import LookAgain
 from store.queries import checks, pulls
@@ -25,9 +23,6 @@ from store.vocabulary import Priority
 REPOSITORIES_IN_A_QUERY = 25
 PULLS_IN_A_LISTING = 500
 FULL_PAGE = 100
-# Merges wait for this many reads, to share their queries with any that those call for.
-READS_BEFORE_MERGING = 500
-REPOSITORIES_MERGED_AT_ONCE = 4
 PAGE_SIZE = "page of pull requests"
 # Pull requests due within this of each other share a query.
 DUE_SLACK_SECONDS = 0.1
@@ -56,40 +51,6 @@ class _Listing(Node):
     pull_requests: Connection[PullNode]
 
 
-class _Reads:
-    """Turns a job's reads into facts: at once, or in batches where they need a merge."""
-
-    def __init__(self, context: JobContext, judge: Judge) -> None:
-        self._context, self._judge = context, judge
-        self._unmerged: defaultdict[int, list[Read]] = defaultdict(list)
-        self._count = 0
-
-    async def add(self, repository: Repository, read: Read) -> None:
-        await self._context.add_facts(repository.id, *repository_news(repository, read.node))
-        if self._judge.needs_github(repository, read):
-            self._unmerged[repository.id].append(read)
-        else:
-            await self._context.add_facts(repository.id, *await self._facts(repository, [read]))
-        self._count += 1
-        if self._count % READS_BEFORE_MERGING == 0:
-            await self.merge()
-
-    async def merge(self) -> None:
-        unmerged, self._unmerged = self._unmerged, defaultdict(list)
-
-        async def merge_in(repository: Repository) -> None:
-            facts = await self._facts(repository, unmerged[repository.id])
-            await self._context.add_facts(repository.id, *facts)
-            # A trigger need not wait for other repositories' merges.
-            await self._context.checkpoint(repository.id)
-
-        repositories = [each for each in self._context.lease.repositories if each.id in unmerged]
-        await map_concurrently(merge_in, repositories, REPOSITORIES_MERGED_AT_ONCE)
-
-    async def _facts(self, repository: Repository, reads: Sequence[Read]) -> list[Fact]:
-        return [each.fact for each in await self._judge.judge(repository, reads)]
-
-
 async def check(context: JobContext) -> None:
     """Ask about the pull requests that are due, and only those."""
     repositories = {each.id: each for each in context.lease.repositories}
@@ -98,23 +59,23 @@ async def check(context: JobContext) -> None:
         await context.add_facts(repository_id, ClaimsDue(repository_id))
     due = await context.store.scan(checks.next_pass, ids, context.clock() + DUE_SLACK_SECONDS)
     branches = await context.store.scan(pulls.base_branches, ids)
-    reads = _Reads(
-        context, Judge(context.client, branches, context.settle_seconds, random.random())
-    )
-    idle = {pull.node_id for pull in due.in_turn}
-    nudged = await nudge(context, repositories, due.at_once)
-    asked = due.at_once + due.in_turn
+    batch = ReadBatch(context, branches)
+    asked, idle = due.at_once + due.in_turn, {pull.node_id for pull in due.in_turn}
+    overdue, stuck = longest_unknown(due.at_once, context.clock()), []
     async for pull, node, errors in read_nodes(context.client, CHECK, PullNode, asked, FULL_PAGE):
-        if isinstance(node, Transient):
-            await _unreadable(context, pull, node)
-        elif node.is_spoilt_by(errors):
-            await _unreadable(context, pull, Unreadable(errors))
+        if isinstance(node, Transient) or node.is_spoilt_by(errors):
+            failure = node if isinstance(node, Transient) else Unreadable(errors)
+            await _unreadable(context, pull, failure)
+            continue
+        eager = _is_eager(context) and pull.node_id not in idle
+        read = Read(repositories[pull.repository_id], pull, node, eager)
+        if pull.node_id in overdue and (node.state, node.answer) == ("OPEN", "unknown"):
+            stuck.append(read)
         else:
-            eager = _is_eager(context) and pull.node_id not in idle
-            node = with_answer_of(nudged.get(pull.node_id), node)
-            read = Read(pull, node, eager, was_nudged=pull.node_id in nudged)
-            await reads.add(repositories[pull.repository_id], read)
-    await reads.merge()
+            await batch.add(read)
+    for read in await nudge(context, stuck):
+        await batch.add(read)
+    await batch.merge()
     pushed_under = Counter(
         pull.repository_id
         for pull in asked
@@ -138,10 +99,7 @@ async def sweep(context: JobContext) -> None:
             context.set_outcome(repository_id, Failed(NOT_GRANTED, retry=False))
         return
     branches = await context.store.scan(pulls.base_branches, ids)
-    reads = _Reads(
-        context, Judge(context.client, branches, context.settle_seconds, random.random())
-    )
-
+    batch = ReadBatch(context, branches)
     first = min(_page_size(context), PULLS_IN_A_LISTING // len(ids))
     async for repository, page, errors in read_nodes(
         context.client,
@@ -155,11 +113,11 @@ async def sweep(context: JobContext) -> None:
         try:
             async for node in _open_pulls(context, repository, page, errors, first):
                 earlier = unlisted.pop(node.number, None)
-                await reads.add(repository, Read(earlier, node, _is_eager(context)))
+                await batch.add(Read(repository, earlier, node, _is_eager(context)))
         except Transient as failure:
             await context.unreadable(repository.id, failure)
             unlisted = {}
-        await reads.merge()
+        await batch.merge()
         await context.add_facts(repository.id, *(PullUnlisted(repository.id, n) for n in unlisted))
         context.set_outcome(repository.id, Done())
 
@@ -208,6 +166,8 @@ def _readable(
     context: JobContext, repository: Repository, page: _Listing, errors: list[GraphQLError]
 ) -> list[PullNode]:
     """A stored pull request that is left out here counts as unlisted, and is read by itself."""
+    if page.pull_requests.nodes is None:
+        raise Unreadable(errors)
     nodes = dict(enumerate(page.pull_requests.nodes))
     for error in errors:
         failure = Unreadable([error])
@@ -233,4 +193,5 @@ async def _unreadable(context: JobContext, pull: Pull, failure: Transient) -> No
         # GitHub hides single pull requests, such as spam. That is no failure of the job.
         await context.add_facts(pull.repository_id, LookAgain("repository", pull.repository_id))
     else:
+        # The pull request has its own retry.
         context.set_outcome(pull.repository_id, Failed(str(failure), retry=False))

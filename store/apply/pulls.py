@@ -175,9 +175,12 @@ def _introduce(
     pull.head_sha, pull.heard_at = moved_from or news.head_sha, tx.now
     if inherited := tx.get(Pull, (repository.id, news.number)):
         pull.last_move_id = inherited.last_move_id
+        # Found closed, it may never have been open under this owner.
+        pull.inherited = tx.cause.is_read and pull.state != "open"
     _watch_base(tx, pull)
     event: EventType = "pull_request.opened" if pull.state == "open" else "pull_request.closed"
-    emit(tx, event, repository, pull_view(pull, repository.name), initial=tx.cause.is_read)
+    view = pull_view(pull, repository.name)
+    emit(tx, event, repository, view, initial=tx.cause.is_read, for_tenants=not pull.inherited)
     if pull.state == "open" and tx.cause.is_webhook:
         _enqueue_check(tx, repository, pull)
     return pull
@@ -272,9 +275,7 @@ def _watch_head(tx: Transaction, pull: Pull) -> None:
 
 
 def _retry(tx: Transaction, repository: Repository, pull: Pull, error: str) -> None:
-    _enqueue_check(
-        tx, repository, pull, backoff(pull.failures, longest=900)
-    )
+    _enqueue_check(tx, repository, pull, backoff(pull.failures, longest=900))
     pull.failures, pull.last_error = pull.failures + 1, error
 
 

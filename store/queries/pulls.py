@@ -6,14 +6,14 @@ import sqlalchemy as sa
 
 from store.db.reader import Reader
 from store.db.records import LAYOUTS, Row, table
-from store.db.sql import Condition, Statement, among, as_list, param, using_index
+from store.db.sql import Statement, among, as_list, param, using_index
 from store.errors import NotFound
 from store.queries import repositories
 from store.queries.checks import BASE_WAS_PUSHED, next_pass
 from store.queries.move_history import history
 from store.tables.installations import Repository
 from store.tables.pulls import BaseBranch, HeadMove, Pull, Trigger
-from store.tenants.scope import EVERYTHING, Scope, scope_of, sees_all
+from store.tenants.scope import Scope, scope_of, sees_all
 from store.views.pulls import PullView, pull_view
 
 _branches, _moves = table(BaseBranch), table(HeadMove)
@@ -105,15 +105,13 @@ def _view(row: Row, repository: str) -> PullView:
     return pull_view(LAYOUTS[Pull].from_row(columns), repository, base_was_pushed=base_was_pushed)
 
 
-def _own(scope: Scope) -> Condition:
-    return sa.true() if scope is EVERYTHING else ~_pulls.c.inherited
-
-
 @cache
 def _open_page(scope: Scope, by_author: bool) -> Statement:
     statement = (
         _open.add_columns(BASE_WAS_PUSHED)
-        .where(_pulls.c.repository_id == param("id"), _pulls.c.number > param("after"), _own(scope))
+        .where(
+            _pulls.c.repository_id == param("id"), _pulls.c.number > param("after"), scope.own_pulls
+        )
         .order_by(_pulls.c.number)
         .limit(param("limit"))
     )
@@ -123,5 +121,5 @@ def _open_page(scope: Scope, by_author: bool) -> Statement:
 
 @cache
 def _by_number(scope: Scope) -> Statement:
-    is_seen = scope.one_repository & _own(scope)
+    is_seen = scope.one_repository & scope.own_pulls
     return _NAMED.where(repositories.IS_NAMED, is_seen, _pulls.c.number == param("number"))

@@ -47,7 +47,10 @@ async def test_one_holds_and_renews_until_it_releases(conflict, github):
     assert [each["claim"] for each in await hookstate.triggers(claimed="true")] == [first["claim"]]
 
     github.requests.clear()
-    for refused in (await claim(hookstate, trigger, "two"), await release(hookstate, trigger, "two")):
+    for refused in (
+        await claim(hookstate, trigger, "two"),
+        await release(hookstate, trigger, "two"),
+    ):
         assert refused.refusal == (409, "conflict_claimed")
         assert refused.error["expiresAt"] == first["claim"]["expiresAt"]
     assert (github.requests, await spent(hookstate)) == ([], 1)
@@ -61,7 +64,9 @@ async def test_one_holds_and_renews_until_it_releases(conflict, github):
     assert (await claim(hookstate, trigger, "two")).data["claim"]["attempt"] == 2
 
 
-async def test_a_lapse_is_announced_once_and_only_while_the_conflict_is_live(conflict, github, clock):
+async def test_a_lapse_is_announced_once_and_only_while_the_conflict_is_live(
+    conflict, github, clock
+):
     hookstate, pull, trigger = conflict
     await claim(hookstate, trigger, seconds=60)
     github.requests.clear()
@@ -175,7 +180,9 @@ async def test_an_author_is_the_same_from_a_webhook_and_from_a_read(conflict, gi
     await github.deliver()
     await hookstate.idle()
 
-    announced = [event["data"]["author"] for event in await hookstate.events(type="pull_request.opened")]
+    announced = [
+        event["data"]["author"] for event in await hookstate.events(type="pull_request.opened")
+    ]
     listed = await hookstate.every("/v1/repositories/acme/web/pulls")
     assert announced == [each["author"] for each in listed] == ["contributor", "Builder[bot]", None]
     [trigger] = await hookstate.triggers(author="builder[BOT]")

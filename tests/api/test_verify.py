@@ -7,29 +7,23 @@ import pytest
 from structlog.testing import capture_logs
 
 from fixtures.github import faults
+from fixtures.github.calls import Answer
 from store.queries import factories
+from tests.support.conflicts import count, is_verify
 from tests.support.harness import eventually
-
-
-def is_verify(request):
-    return "query Verify" in request.query
-
-
-def verify_reads(github):
-    return sum(map(is_verify, github.requests))
 
 
 async def test_yes_comes_with_its_authority_and_from_a_new_read(conflict, github):
     hookstate, pull, trigger = conflict
     for reads in (1, 2):
         verified = (await hookstate.verify(trigger)).data
-        assert verify_reads(github) == reads
+        assert count(github, is_verify) == reads
     assert verified["authority"] == {"kind": "factory", "reason": "merge_conflict"}
     assert (verified["id"], verified["headSha"]) == (trigger["id"], pull.head_sha)
     assert verified["checkedAt"] > trigger["checkedAt"]
 
 
-async def test_unknown_after_a_base_move_is_still_yes(conflict, repo):
+async def test_unknown_after_a_base_move_is_yes_for_the_new_tip(conflict, repo):
     hookstate, pull, trigger = conflict
     repo.push("main")
     pull.stay_unknown(math.inf)
@@ -86,7 +80,7 @@ async def test_the_switch_is_off_until_someone_switches_it_on(conflict, github):
     hookstate, _, trigger = conflict
     tenant = await hookstate.tenant("blue", "acme")
     assert (await tenant.verify(trigger)).refusal == (409, "conflict_resolution_off")
-    assert verify_reads(github) == 0
+    assert count(github, is_verify) == 0
     await hookstate.put("/v1/factories/blue", {"resolveConflicts": True})
     assert (await tenant.verify(trigger)).status == 200
 
@@ -133,12 +127,12 @@ async def test_callers_share_only_a_read_that_began_after_they_arrived(conflict,
         return (await hookstate.store.read(factories.find, "default")).window_requests == 11
 
     await eventually(all_have_been_counted)
-    await asyncio.sleep(0.1)
+    await hookstate.store.write(lambda tx: None)  # returns after each of their writes has
     gate.release()
 
     await early
     assert {(await each).refusal for each in late} == {(409, "conflict_not_live")}
-    assert verify_reads(github) == 2
+    assert count(github, is_verify) == 2
 
 
 @pytest.mark.parametrize("opened", [{"from_fork": True}, {"head_ref": "main", "base": "dev"}])
@@ -205,3 +199,30 @@ async def test_each_answer_is_logged(conflict):
     for line in answers:
         assert (line["trigger"], line["head"]) == (trigger["id"], pull.head_sha)
         assert line["key"].startswith("key_")
+
+
+async def test_a_wait_that_one_replica_meets_holds_the_others_and_spends_nothing(
+    conflict, start, github
+):
+    hookstate, _, trigger = conflict
+    other = await start()
+    failure = github.fail(faults.secondary_limit(retry_after=60), when=is_verify)
+    assert (await hookstate.verify(trigger)).refusal == (503, "github_unavailable")
+
+    answer = await other.verify(trigger)
+
+    assert answer.refusal == (503, "github_unavailable")
+    assert "X-RateLimit-Remaining" not in answer.headers
+    assert count(github, is_verify) == failure.hits == 1
+
+
+async def test_a_reason_of_githubs_own_reaches_the_caller_and_ends_nothing(conflict, github):
+    hookstate, _, trigger = conflict
+    reason = "the `acme` organization has an IP allow list enabled"
+    fields = ("pull", "repository")
+    errors = [{"type": "FORBIDDEN", "path": [field], "message": reason} for field in fields]
+    answer = Answer({"data": dict.fromkeys(fields), "errors": errors})
+    github.fail(lambda request, now: answer, when=is_verify)
+
+    assert reason in (await hookstate.verify(trigger)).error["message"]
+    assert await hookstate.triggers() == [trigger]

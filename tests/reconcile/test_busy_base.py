@@ -7,7 +7,9 @@ IDLE = checks.IDLE_PULLS_A_TURN + 20
 
 
 def checked(github):
-    return [node_id for each in github.requests if is_check(each) for node_id in each.variables["ids"]]
+    return [
+        node_id for each in github.requests if is_check(each) for node_id in each.variables["ids"]
+    ]
 
 
 async def test_a_push_under_a_crowded_base(start, github, repo):

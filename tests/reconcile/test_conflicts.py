@@ -291,3 +291,12 @@ async def test_pull_requests_are_not_asked_for_until_that_is_permitted(start, gi
     installation.accept(BUILD_PERMISSIONS)
     await github.deliver()
     assert len(await eventually(hookstate.triggers)) == 1
+
+
+async def test_a_fork_whose_branch_cannot_be_read_is_still_checked(trusting, github, repo):
+    github.refused_fields.add("PullRequest.headRef")
+    with github.quietly():
+        repo.open_pull(conflicting=True, from_fork=True)
+    assert (await trusting.reconcile("pulls"))["status"] == "succeeded"
+    await opened(trusting, github, repo, conflicting=True, from_fork=True)
+    assert len(await trusting.triggers()) == 2

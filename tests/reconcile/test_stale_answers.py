@@ -5,6 +5,7 @@ import math
 import pytest
 
 from fixtures.github import faults
+from store.queue import clock_jumps
 from tests.support.conflicts import (
     MovableClock,
     after_next_read,
@@ -245,6 +246,7 @@ async def test_times_from_a_clock_that_ran_ahead_hold_nothing_up(start, github, 
     await hookstate.idle(horizon=0)
 
     pull.stay_unknown(0)
-    await clock.skip(hookstate, -1800)
+    clock.skipped = 0
+    await clock_jumps.mend(hookstate.store)  # as its timer would
 
     await until(hookstate, pull, mergeability="conflicting")

@@ -136,9 +136,11 @@ async def _verify(
         await require(call, trigger.repository_id, wanted)
     if holder:
         _refuse_if_claimed(situation, holder)
+    if verifier := call.service.verifier:
+        await verifier.raise_if_blocked(situation)
     await call.spend_github_request()
-    assert call.service.verifier is not None
-    situation, proof = await call.service.verifier.verify(call.factory, trigger.id)
+    assert verifier is not None
+    situation, proof = await verifier.verify(call.factory, trigger.id)
     _refuse_if_objectionable(situation)
     assert proof is not None
     audit["base"] = proof.base_sha

@@ -12,7 +12,11 @@ def upgrade() -> None:
         op.add_column(table, sa.Column("author", sa.String))
         op.add_column(table, sa.Column("merge", sa.Text))
     op.add_column("base_branches", sa.Column("previous_sha", sa.String))
-    for table, time in (("pulls", "heard_at"), ("pulls", "check_scheduled_at"), ("base_branches", "pushed_at")):
+    for table, time in (
+        ("pulls", "heard_at"),
+        ("pulls", "check_scheduled_at"),
+        ("base_branches", "pushed_at"),
+    ):
         op.add_column(table, sa.Column(time, sa.Double, nullable=False, server_default="0"))
     for table, flag in (
         ("pulls", "disputed"),
