@@ -19,6 +19,7 @@ from store.database import Store
 from store.db.transaction import Transaction
 from store.errors import Unavailable
 from store.queries.quotas import quotas_by_resource
+from store.queue.troubles import note_holdup
 from store.tables.quotas import RESOURCES, Quota, Spent
 from store.vocabulary import Clock
 
@@ -170,6 +171,8 @@ class Budget:
             result = update(quotas, tx.now)
             for quota in quotas.values():
                 tx.put(quota)
+                if quota.blocked_at == tx.now:
+                    note_holdup(tx, self._installation_id, "rate_limited", quota.blocked_until)
             return quotas, result
 
         if self._store:

@@ -6,6 +6,7 @@ import pytest
 from reconcile.github.client import connect
 from reconcile.github.limits import MinuteLimits
 from store.database import open_store
+from tests.support import networks
 
 
 @pytest.fixture
@@ -26,3 +27,12 @@ async def connected(github, tmp_path, database_url, empty_sqlite):
 @pytest.fixture
 async def api(connected):
     return await connected()
+
+
+@pytest.fixture
+async def network(github, monkeypatch):
+    for name in ("http_proxy", "https_proxy", "no_proxy", "ssl_cert_file"):
+        monkeypatch.delenv(name, raising=False)
+        monkeypatch.delenv(name.upper(), raising=False)
+    async with networks.network(github) as network:
+        yield network

@@ -19,6 +19,10 @@ from tests.support.harness import eventually, serving
 LISTING = "/installation/repositories"
 
 
+def is_read_by_token(request):
+    return request.token.startswith("ghs_")
+
+
 either_api = pytest.mark.parametrize("read", [by_rest, by_graphql])
 
 
@@ -116,6 +120,19 @@ async def test_a_passing_fault_is_retried(api, github, repo, read, fault):
     assert len(github.tokens) == 1
 
 
+async def test_a_young_token_is_tried_again(api, github, repo):
+    github.token_delay = 3
+    assert all(await asyncio.gather(by_rest(api, repo), by_graphql(api, repo)))
+    assert len(github.tokens) == 1
+
+
+async def test_a_token_that_has_worked_is_replaced_at_its_first_refusal(api, github, repo):
+    await by_rest(api, repo)
+    github.expire_tokens()
+    assert await by_rest(api, repo)
+    assert [request.status for request in github.requests] == [201, 200, 401, 201, 200]
+
+
 async def test_retries_are_bounded(api, github, repo):
     failure = github.fail(faults.HTML_502, REPOSITORY, times=math.inf)
     with pytest.raises(Transient, match=r"^GitHub answered 502$"):
@@ -176,6 +193,27 @@ async def test_quota_goes_to_verify_first_then_to_conflict_checks(api, repo):
 
 
 # What a gateway sees of them
+
+
+async def test_a_query_that_goes_wrong_is_halved(start, github, repo):
+    github.unknown_reads = 0
+    github.max_pulls_per_query, github.too_heavy = 1, faults.something_went_wrong
+    with github.quietly():
+        for number in range(3):
+            repo.open_pull(f"change-{number}", conflicting=True)
+    hookstate = await start()
+    assert len(await hookstate.triggers()) == 3
+
+
+async def test_githubs_own_reason_reaches_whoever_asked(conflict, github, repo):
+    hookstate, _, trigger = conflict
+    github.fail(faults.ip_allow_list, installation=repo.installation, when=is_read_by_token, times=math.inf)
+
+    assert "IP allow list" in (await hookstate.verify(trigger)).error["message"]
+    for job in ("installations", "protection", "pulls"):
+        assert "IP allow list" in (await hookstate.reconcile(job))["errors"][0]["message"]
+    assert "IP allow list" in (await hookstate.access(repo))["protection"]["lastError"]
+    assert [each["id"] for each in await hookstate.triggers()] == [trigger["id"]]
 
 
 async def test_a_limit_is_waited_out_and_changes_no_verdict(start, github, repo):
