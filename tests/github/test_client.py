@@ -207,7 +207,9 @@ async def test_a_query_that_goes_wrong_is_halved(start, github, repo):
 
 async def test_githubs_own_reason_reaches_whoever_asked(conflict, github, repo):
     hookstate, _, trigger = conflict
-    github.fail(faults.ip_allow_list, installation=repo.installation, when=is_read_by_token, times=math.inf)
+    github.fail(
+        faults.ip_allow_list, installation=repo.installation, when=is_read_by_token, times=math.inf
+    )
 
     assert "IP allow list" in (await hookstate.verify(trigger)).error["message"]
     for job in ("installations", "protection", "pulls"):

@@ -4,7 +4,16 @@ import json
 
 import pytest
 
-from reconcile.github.failures import (Refused, TokenRejected, TooHeavy, Transient, UnknownField, Unreachable, Wait, classify)
+from reconcile.github.failures import (
+    Refused,
+    TokenRejected,
+    TooHeavy,
+    Transient,
+    UnknownField,
+    Unreachable,
+    Wait,
+    classify,
+)
 from reconcile.github.limits import SHARE_OF_MINUTE, MinuteLimits, hourly_wait
 from store.tables.quotas import Quota, Spent
 from store.vocabulary import Priority

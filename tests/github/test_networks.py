@@ -25,7 +25,9 @@ from tests.support.networks import PrivateCA
 pytestmark = pytest.mark.sqlite
 
 
-async def test_only_a_proxy_reaches_github(deployment, network, github, repo, tmp_path, monkeypatch):
+async def test_only_a_proxy_reaches_github(
+    deployment, network, github, repo, tmp_path, monkeypatch
+):
     repo.add_ruleset()
     ca = PrivateCA(tmp_path)
     proxy = await network.forward_proxy(await network.reverse_proxy(tls=ca.tls()), "bot:p@ss/2")
@@ -34,7 +36,9 @@ async def test_only_a_proxy_reaches_github(deployment, network, github, repo, tm
     monkeypatch.setenv("HTTPS_PROXY", f"bot:p%40ss%2F2@{proxy}")
     monkeypatch.setenv("SSL_CERT_FILE", str(ca.file))
 
-    result = await deployment.run("doctor", "--json", GITHUB_API_URL=f"https://{network.dead_end()}")
+    result = await deployment.run(
+        "doctor", "--json", GITHUB_API_URL=f"https://{network.dead_end()}"
+    )
 
     statuses = {each["name"]: each["status"] for each in json.loads(result.out)["data"]["checks"]}
     assert statuses["Clock"] == statuses["GitHub App: acme/web"] == "pass"
