@@ -8,8 +8,8 @@ from hookstate.doctor import checks
 from hookstate.doctor.app_checks import NO_CREDENTIALS, app_checks
 from hookstate.doctor.checks import ACCESS_JOBS, Check, Diagnosis
 from hookstate.doctor.probe import probe
-from hookstate.reports.access import AccessReport, report
-from hookstate.reports.summary import read_reports
+from hookstate.reports.access import AccessReport, read_reports, report
+
 from hookstate.settings import Settings
 from hookstate.setup.manifest import web_address
 from store.database import Store
