@@ -7,7 +7,8 @@ from msgspec import Struct, field
 
 from hookstate.reports import health
 from hookstate.reports.access import AccessReport
-from hookstate.reports.findings import FindingCode, installation_findings
+from hookstate.reports.findings import Finding, suspended
+from store.findings import FindingCode
 from hookstate.reports.wording import ago, counted, spoken
 from store.tables.installations import Installation
 from store.tables.queue import Run, SweepState
@@ -113,13 +114,17 @@ def installations(
     for each in live:
         # A suspended installation lists no repositories, so none of their checks may tell of it.
         if each.status == "suspended" and each.id not in reported:
-            finding = next(installation_findings(each, [], None))
+            finding = suspended(each)
             return Check("Installations", "fail", finding.message, finding.fix)
     if not covered:
         fix = f"Install it at {install_url}"
         return Check("Installations", "warn", "The App covers no repository.", fix)
     repositories = counted(len(covered), "repository", "repositories")
     return Check("Installations", "pass", f"{counted(len(live), 'account')}, {repositories}.")
+
+
+def fix_of(finding: Finding) -> str:
+    return f"{finding.fix} {finding.url}" if finding.url else finding.fix
 
 
 def repository(report: AccessReport) -> Check:
@@ -132,6 +137,6 @@ def repository(report: AccessReport) -> Check:
         name,
         report.status,
         " ".join(finding.message for finding in findings),
-        " ".join(finding.fix for finding in findings),
+        " ".join(map(fix_of, findings)),
         [finding.code for finding in findings],
     )

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
+
 from hookstate.doctor import checks
 from hookstate.doctor.checks import Diagnosis
 from hookstate.reports.access import AccessReport
@@ -39,10 +41,11 @@ def _one_by_one(reports: Sequence[AccessReport]) -> Iterator[str]:
         if not report.findings:
             yield f"{INDENT}{check.message}"
         for finding in report.findings:
-            first = first_with.setdefault(finding, report.repository)
-            fix = finding.fix if first == report.repository else f"As for {first}."
+            first = first_with.setdefault(finding.shared, report.repository)
+            if first != report.repository:
+                finding = replace(finding, fix=f"As for {first}.")
             yield f"{INDENT}{finding.message}"
-            yield f"{INDENT}Fix: {fix}"
+            yield f"{INDENT}Fix: {checks.fix_of(finding)}"
 
 
 def _in_groups(reports: Sequence[AccessReport]) -> Iterator[str]:

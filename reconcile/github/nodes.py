@@ -33,7 +33,7 @@ class PageInfo(Node):
 
 class Connection(Node, Generic[N]):
     page_info: PageInfo
-    nodes: list[N | None]
+    nodes: list[N | None] | None
 
 
 class _Nodes(Struct):

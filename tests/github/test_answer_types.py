@@ -66,8 +66,11 @@ def _values(expression, function, names, where):
         for node in ast.walk(function):
             if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == expression.id:
                 found += _values(node.value, function, names, where)
-            elif isinstance(node, ast.For) and ast.unparse(node.target) == expression.id:
-                found += _values(node.iter, function, names, where)[0]
+            elif isinstance(node, ast.For) and ast.unparse(node.target).startswith(
+                f"({expression.id},"
+            ):
+                for pair in node.iter.elts:
+                    found += _values(pair.elts[0], function, names, where)
         assert found, f"{where}: cannot tell what {expression.id} is"
         return found
     if isinstance(expression, ast.IfExp):

@@ -80,9 +80,8 @@ async def test_a_clock_that_jumps_a_day_and_comes_back(connected, github, repo):
         assert wait.value.until == pytest.approx(clock() + seconds, abs=1)
         clock.advance(20)
 
-    minted = len(github.tokens)
     assert await by_rest(api, repo, Priority.SWEEP)
-    assert len(github.tokens) == minted + 1
+    assert github.tokens[-1].minted_at < clock()
 
 
 async def test_replicas_share_the_minutes_requests(connected, github, repo):
