@@ -3,7 +3,7 @@
 import time
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from hookstate.settings import Settings, ensure_data_dir
 from store.database import Store, open_store
@@ -31,7 +31,7 @@ def store_for(
 
 
 @asynccontextmanager
-async def github_for(settings: Settings, store: Any = time.time) -> AsyncIterator["GitHub | None"]:
+async def github_for(settings: Settings, store: Store) -> AsyncIterator["GitHub | None"]:
     """None without the App's credentials."""
     if settings.app_id is None or settings.private_key is None:
         yield None

@@ -107,9 +107,9 @@ def deliveries(
         return check("pass", "With no public address, GitHub logs each as failed. That is normal.")
     if not attempts:
         return check("pass", "GitHub has logged none lately.")
-    failing = list(takewhile(_has_failed, attempts))
+    failing = list(takewhile(lambda attempt: attempt.has_failed, attempts))
     if not failing:
-        failed = sum(map(_has_failed, attempts))
+        failed = sum(attempt.has_failed for attempt in attempts)
         return check("pass", f"The latest arrived; {failed} of the last {len(attempts)} failed.")
 
     status = failing[0].status_code
@@ -136,7 +136,3 @@ def without_secrets(url: str) -> str:
     if path == "/…" and parts.path.endswith(WEBHOOK_PATH):
         path += WEBHOOK_PATH
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{path}"
-
-
-def _has_failed(attempt: Attempt) -> bool:
-    return not 200 <= attempt.status_code < 300

@@ -1,18 +1,19 @@
 """A check, and the verdicts on what the store holds. Pure."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec import Struct, field
 
 from hookstate.reports import health
 from hookstate.reports.access import AccessReport
 from hookstate.reports.findings import Finding, suspended
-from store.findings import FindingCode
 from hookstate.reports.wording import ago, counted, spoken
+from store.findings import FindingCode
 from store.tables.installations import Installation
 from store.tables.queue import Run, SweepState
 from store.views import View, moment
+from store.views.tenants import FactoryView
 from store.vocabulary import AccessStatus, JobName
 
 # The jobs that access reports are made from.
@@ -121,6 +122,21 @@ def installations(
         return Check("Installations", "warn", "The App covers no repository.", fix)
     repositories = counted(len(covered), "repository", "repositories")
     return Check("Installations", "pass", f"{counted(len(live), 'account')}, {repositories}.")
+
+
+def links(factories: Sequence[FactoryView]) -> Iterator[Check]:
+    for factory in factories:
+        name = f"Factory: {factory.name}"
+        messages, fixes = [], []
+        if unbound := factory.unbound_links:
+            messages.append(f"No installation covers {', '.join(unbound)}.")
+            fixes.append("Check the spelling, or install the App there.")
+        if lapsed := factory.lapsed_links:
+            messages.append(f"Transferred to another account, so lapsed: {', '.join(lapsed)}.")
+            fixes.append("Link the new name if the factory should still see it.")
+        if messages:
+            fixes.append(f"`hookstate factories unlink {factory.name} NAME` removes a link.")
+            yield Check(name, "warn", " ".join(messages), " ".join(fixes))
 
 
 def fix_of(finding: Finding) -> str:

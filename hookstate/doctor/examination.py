@@ -7,15 +7,18 @@ from hookstate.connections import github_for, job_intervals
 from hookstate.doctor import checks
 from hookstate.doctor.app_checks import NO_CREDENTIALS, app_checks
 from hookstate.doctor.checks import ACCESS_JOBS, Check, Diagnosis
-from hookstate.doctor.probe import probe
+from hookstate.doctor.live_checks import live_checks
+from hookstate.doctor.live_probe import logged_payloads, try_sample
+from hookstate.doctor.probe import Probe, or_failure, probe
 from hookstate.reports.access import AccessReport, read_reports, report
-
 from hookstate.settings import Settings
 from hookstate.setup.manifest import web_address
+from reconcile.github.client import GitHub
+from reconcile.github.failures import GitHubError
 from store.database import Store
 from store.db.reader import Reader
 from store.db.transaction import Transaction
-from store.queries import operations, repositories
+from store.queries import factories, operations, repositories, samples
 from store.queries.access import AccessState
 from store.queue import runs
 from store.tables.installations import App
@@ -34,15 +37,29 @@ async def examine(settings: Settings, store: Store) -> Diagnosis:
 
     async with github_for(settings, store) as github:
         found = await probe(store, github) if github else None
-    own += app_checks(found, settings.github_api_url) if found else [NO_CREDENTIALS]
-    app = found.app if found and isinstance(found.app, App) else None
+        own += app_checks(found, settings.github_api_url) if found else [NO_CREDENTIALS]
+        app = found.app if found and isinstance(found.app, App) else None
 
-    own.append(await _state(settings, store, is_served=is_served, can_reread=app is not None))
+        state = await _state(settings, store, is_served=is_served, can_reread=app is not None)
+        if github and found and app:
+            own += await _try_live(settings, store, github, found)
+    own.append(state)
     reports = await store.scan(_every_report, settings.required_permissions)
-    if app and own[-1].status != "fail":
+    if app and state.status != "fail":
         known = await store.scan(repositories.installations, DEFAULT_FACTORY)
         own.append(checks.installations(known, reports, _install_url(settings, app)))
+        own += checks.links(await store.scan(factories.page))
     return Diagnosis(own, reports)
+
+
+async def _try_live(settings: Settings, store: Store, github: GitHub, found: Probe) -> list[Check]:
+    attempts = [] if isinstance(found.attempts, GitHubError) else found.attempts
+    payloads = await or_failure(logged_payloads(github, attempts))
+    trial = None
+    if sample := await store.scan(samples.sample):
+        heard = [] if isinstance(payloads, GitHubError) else payloads
+        trial = await try_sample(github, sample, heard, settings.watched_files)
+    return list(live_checks(found, payloads, trial, store.clock()))
 
 
 def should_reread(
@@ -70,17 +87,15 @@ async def _state(settings: Settings, store: Store, *, is_served: bool, can_rerea
     ):
         return checks.stored_state(jobs, intervals, now)
     if count <= SMALL_APP:
-        await store.write(_ask_for_details, settings.required_permissions)
+        await store.write(_ask_for_details)
     return checks.reread_state(
         await foreground_jobs.reconcile(settings, store, ACCESS_JOBS, None, None)
     )
 
 
-def _ask_for_details(tx: Transaction, required: Permissions) -> None:
+def _ask_for_details(tx: Transaction) -> None:
     """A sweep rereads bypasses and environments only daily, which would hide a fix for a day."""
-    for each in read_reports(tx, DEFAULT_FACTORY, required):
-        if each.protection.app_can_bypass or each.protection.open_environments:
-            runs.start(tx, "protection", repository=each.repository)
+    runs.start(tx, "protection", thorough=True)
 
 
 def _every_report(db: Reader, required: Permissions) -> list[AccessReport]:

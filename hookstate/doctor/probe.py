@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 import aiohttp
 from msgspec import Struct
 
+from ingest.shapes import Ref
 from reconcile.context import unless_refused
 from reconcile.github.client import GitHub
 from reconcile.github.failures import GitHubError
@@ -30,10 +31,15 @@ class Webhook(Struct):
     insecure_ssl: str | float = "0"
 
 
-class Attempt(Struct):
+class Attempt(Ref):
+    event: str
     delivered_at: Time
     # 0 where nothing answered.
     status_code: int = 0
+
+    @property
+    def has_failed(self) -> bool:
+        return not 200 <= self.status_code < 300
 
 
 class Probe(NamedTuple):
@@ -46,15 +52,15 @@ class Probe(NamedTuple):
 
 async def probe(store: Store, github: GitHub) -> Probe:
     answers = await asyncio.gather(
-        _or_failure(read_app(store, github)),
+        or_failure(read_app(store, github)),
         _seconds_ahead(github),
-        _or_failure(_webhook(github)),
-        _or_failure(_latest_attempts(github)),
+        or_failure(_webhook(github)),
+        or_failure(_latest_attempts(github)),
     )
     return Probe(*answers)
 
 
-async def _or_failure(call: Awaitable[T]) -> T | GitHubError:
+async def or_failure(call: Awaitable[T]) -> T | GitHubError:
     try:
         return await call
     except GitHubError as failure:

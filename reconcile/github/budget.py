@@ -93,12 +93,6 @@ class Budget:
             if self._would_change(note) or self._is_worth_sharing(resource):
                 await self._share(note)
 
-    def learn(self, stored: object) -> None:
-        pass
-
-    def known(self) -> list[Quota]:
-        return []
-
     async def _book(self, resource: str, priority: int, nodes: int) -> Spent | None:
         """None while this priority's share of the minute is spent."""
         async with self._syncing:

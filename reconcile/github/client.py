@@ -21,7 +21,7 @@ from reconcile.github.network import open_session
 from store.database import Store
 from store.queue.work import APP
 from store.scalars import Time
-from store.vocabulary import Clock, Priority
+from store.vocabulary import Priority
 
 T = TypeVar("T")
 
@@ -47,9 +47,7 @@ class GitHub:
         store: Store,
         limits: MinuteLimits,
     ) -> None:
-        self.session = session
-        self.clock: Clock = getattr(store, "clock", store)  # type: ignore[assignment]
-        store = store if isinstance(store, Store) else None
+        self.session, self.clock = session, store.clock
         self._store, self._limits = store, limits
         self.api_url = api_url
         self.is_enterprise_server = api_url.endswith("/api/v3")

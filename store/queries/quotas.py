@@ -15,7 +15,3 @@ def quotas_by_resource(db: Reader, installation_id: int) -> dict[str, Quota]:
     stored = db.records(Quota, _OF_INSTALLATION, installation=installation_id)
     untouched = [Quota(installation_id=installation_id, resource=each) for each in RESOURCES]
     return {quota.resource: quota for quota in (*untouched, *stored)}
-
-
-def quotas_of(db: Reader, installation_id: int) -> list[Quota]:
-    return []

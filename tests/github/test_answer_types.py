@@ -7,19 +7,24 @@ import ast
 import importlib
 import re
 from pathlib import Path
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import graphql
 import msgspec
 from msgspec import inspect
 
+from reconcile.conflicts import git_objects, merge_bases
 from tests.support import descriptions
 
 ROOT = Path(__file__).parents[2]
 REST_METHODS = {"get": "get", "get_uncached": "get", "each": "get", "all": "get", "post": "post"}
 NODE_READERS = ("read_nodes", "read_batch")
-# They pass on their callers' queries.
-PLUMBING = {"reconcile.github.nodes"}
+# They pass on the queries of others, which are found there or in `built_calls`.
+PLUMBING = {"reconcile.github.nodes", "reconcile.conflicts.git_objects"}
+WATCHED = (".github/policy.yaml",)
+# Stand-ins for the run-time values that queries are built from.
+GIVEN = {"paths": WATCHED, "self": SimpleNamespace(_paths=WATCHED)}
 
 
 class Site(NamedTuple):
@@ -42,6 +47,19 @@ def calls_to_github():
                 yield from _calls_in(function, name)
 
 
+def built_calls():
+    """Those whose query or path is put together too far from the call to be found."""
+    for fields, shape in [
+        (git_objects.TREE, git_objects._Tree),
+        (git_objects.SIZE, git_objects._Size),
+        (git_objects.TEXT, git_objects._Text),
+    ]:
+        answer = msgspec.defstruct("Answer", [("node", dict[str, shape | None] | None)])
+        yield Site("git_objects", "graphql", git_objects.query(fields, 1), answer)
+    yield Site("git_objects", "get", "/repos/{o}/{r}/git/blobs/{sha}", git_objects._Content)
+    yield Site("merge_bases", "get", "/repos/{o}/{r}/compare/{basehead}", merge_bases._Answer)
+
+
 def _calls_in(function, module):
     for call in (each for each in ast.walk(function) if isinstance(each, ast.Call)):
         called, arguments = ast.unparse(call.func), call.args
@@ -52,7 +70,9 @@ def _calls_in(function, module):
             arguments = arguments[1:3]
         elif not (method and (called := method[1]) in (*REST_METHODS, "graphql")):
             continue
-        names = vars(importlib.import_module(module))
+        if arguments[1:] and ast.unparse(arguments[1]) == "object":
+            continue  # Any answer will do.
+        names = vars(importlib.import_module(module)) | GIVEN
         where = f"{module}:{call.lineno}"
         texts, *rest = (_values(each, function, names, where) for each in arguments)
         for text in texts:
@@ -101,10 +121,14 @@ def graphql_faults(ours, theirs, selections, fragments, path):
     theirs = graphql.get_nullable_type(theirs)
     for kind in _kinds(ours):
         if isinstance(kind, inspect.CollectionType):
-            yield from graphql_faults(kind.item_type, theirs.of_type, selections, fragments, path + "[]")
+            yield from graphql_faults(
+                kind.item_type, theirs.of_type, selections, fragments, path + "[]"
+            )
         elif isinstance(kind, inspect.DictType):
             for name, field, chosen in _selected(theirs, selections, fragments):
-                yield from graphql_faults(kind.value_type, field, chosen, fragments, f"{path}.{name}")
+                yield from graphql_faults(
+                    kind.value_type, field, chosen, fragments, f"{path}.{name}"
+                )
         elif isinstance(kind, inspect.LiteralType) and graphql.is_enum_type(theirs):
             yield from (f"{path} can be {each}" for each in theirs.values.keys() - {*kind.values})
         elif isinstance(kind, inspect.StructType):
@@ -128,7 +152,9 @@ def _selected(parent, selections, fragments):
             kind = schema.get_field(parent, each.name.value).type
             yield (each.alias or each.name).value, kind, chosen
         else:
-            each = fragments[each.name.value] if isinstance(each, graphql.FragmentSpreadNode) else each
+            each = (
+                fragments[each.name.value] if isinstance(each, graphql.FragmentSpreadNode) else each
+            )
             on = schema.get_type(each.type_condition.name.value) if each.type_condition else parent
             yield from _selected(on, each.selection_set.selections, fragments)
 
@@ -205,7 +231,7 @@ def _plain(path):
 
 
 def test_every_answer_that_github_describes_is_taken():
-    sites = list(calls_to_github())
+    sites = [*calls_to_github(), *built_calls()]
     assert len(sites) > 25
     faults = sorted({fault for site in sites for fault in call_faults(site)})
     assert not faults, "\n".join(faults)

@@ -1,0 +1,151 @@
+"""Trying, on the real App, what hookstate leans on and GitHub does not promise. It only reads."""
+
+import asyncio
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from hookstate.doctor.probe import Attempt, or_failure
+from hookstate.doctor.queries import Query, every_query
+from reconcile.conflicts.mergeability import PullNode
+from reconcile.conflicts.nudge import ROUTE as PULL_ROUTE
+from reconcile.conflicts.second_opinion import Opinion, compare_with_github
+from reconcile.context import path_of, unless_refused
+from reconcile.github.client import Client, GitHub
+from reconcile.github.failures import GitHubError
+from reconcile.github.nodes import read_batch
+from reconcile.jobs.protection.compare import Disagreement, disagreements
+from reconcile.jobs.pulls import CHECK
+from store.queries.samples import Sample
+from store.scalars import Time
+from store.vocabulary import Priority
+
+PAYLOADS_READ = 3
+
+
+class _Request(Struct):
+    payload: dict[str, Any] | None
+
+
+class _Logged(Struct):
+    request: _Request
+
+
+class _Created(Struct):
+    created_at: Time
+
+
+class _RestPull(_Created):
+    updated_at: Time
+
+
+class _HeardPull(Struct):
+    node_id: str
+    updated_at: Time
+
+
+class Dates(NamedTuple):
+    """One pull request's dates. GraphQL's are from before and after the read through REST."""
+
+    name: str
+    created_at: datetime
+    by_rest: datetime
+    by_graphql: tuple[datetime, datetime]
+    by_webhook: datetime | None
+
+
+class Trial(NamedTuple):
+    installed_at: datetime | GitHubError
+    queries: list[tuple[Query, GitHubError | None]]
+    protection: list[Disagreement] | GitHubError
+    dates: list[Dates] | GitHubError
+    merges: list[Opinion] | GitHubError
+    merged_in: str
+
+
+Payloads = list[dict[str, Any] | None]
+
+
+async def logged_payloads(github: GitHub, attempts: Sequence[Attempt]) -> Payloads:
+    """Of the latest deliveries that failed, since those are the ones that hookstate needs."""
+    failed = [each for each in attempts if each.has_failed] or attempts
+    latest_pull = [each for each in attempts if each.event == "pull_request"][:1]
+    found = []
+    for id in dict.fromkeys(each.id for each in (*failed[:PAYLOADS_READ], *latest_pull)):
+        call = github.app.get("/app/hook/deliveries/{id}", _Logged, id=id)
+        logged = await unless_refused(call, "not_found")
+        found.append(logged.request.payload if logged else None)
+    return found
+
+
+async def try_sample(
+    github: GitHub, sample: Sample, payloads: Payloads, watched: tuple[str, ...]
+) -> Trial:
+    installation, busiest = sample.installation, sample.busiest
+    client = github.installation(installation.id, installation.token_epoch, Priority.VERIFY)
+
+    async def installed_at() -> datetime:
+        path = "/app/installations/{id}"
+        return (await github.app.get(path, _Created, id=installation.id)).created_at
+
+    async def merges() -> list[Opinion]:
+        where = busiest.id, busiest.node_id, busiest.name
+        return await compare_with_github(client, *where, len(sample.pulls)) if sample.pulls else []
+
+    answers = await asyncio.gather(
+        or_failure(installed_at()),
+        _try_queries(client, every_query(sample, watched)),
+        or_failure(disagreements(client, installation, sample.repositories)),
+        or_failure(_dates(client, sample, payloads)),
+        or_failure(merges()),
+    )
+    return Trial(*answers, busiest.name)
+
+
+async def _try_queries(
+    client: Client, queries: Sequence[Query]
+) -> list[tuple[Query, GitHubError | None]]:
+    calls = (or_failure(client.graphql(each.text, object, **each.variables)) for each in queries)
+    return [
+        (query, answer if isinstance(answer, GitHubError) else None)
+        for query, answer in zip(queries, await asyncio.gather(*calls), strict=True)
+    ]
+
+
+async def _dates(client: Client, sample: Sample, payloads: Payloads) -> list[Dates]:
+    if not sample.pulls:
+        return []
+    name, heard = sample.busiest.name, _heard_dates(payloads)
+
+    async def by_rest(number: int) -> _RestPull | None:
+        call = client.get_uncached(PULL_ROUTE, _RestPull, pull_number=number, **path_of(name))
+        return await unless_refused(call, "not_found")
+
+    before = await read_batch(client, CHECK, PullNode, sample.pulls)
+    rest = await asyncio.gather(*(by_rest(pull.number) for pull in sample.pulls))
+    after = await read_batch(client, CHECK, PullNode, sample.pulls)
+    return [
+        Dates(
+            f"{name}#{first.number}",
+            pull.created_at,
+            pull.updated_at,
+            (first.updated_at, second.updated_at),
+            heard.get(first.id),
+        )
+        for (first, _), pull, (second, _) in zip(before, rest, after, strict=True)
+        if pull and isinstance(first, PullNode) and isinstance(second, PullNode)
+    ]
+
+
+def _heard_dates(payloads: Payloads) -> dict[str, datetime]:
+    heard = {}
+    for payload in filter(None, payloads):
+        try:
+            pull = msgspec.convert(payload.get("pull_request"), _HeardPull)
+        except msgspec.ValidationError:
+            continue
+        heard[pull.node_id] = max(pull.updated_at, heard.get(pull.node_id, pull.updated_at))
+    return heard
