@@ -34,7 +34,7 @@ def live_checks(
         yield queries(trial.queries)
         yield protection(trial.protection)
         yield timestamps(trial.dates)
-        yield merges(trial.merges, trial.merged_in)
+        yield merges(trial.merges, trial.repository)
 
 
 def delivery_log(

@@ -58,12 +58,13 @@ class Dates(NamedTuple):
 
 
 class Trial(NamedTuple):
+    # The repository that the pull requests are in.
+    repository: str
     installed_at: datetime | GitHubError
     queries: list[tuple[Query, GitHubError | None]]
     protection: list[Disagreement] | GitHubError
     dates: list[Dates] | GitHubError
     merges: list[Opinion] | GitHubError
-    merged_in: str
 
 
 Payloads = list[dict[str, Any] | None]
@@ -102,7 +103,7 @@ async def try_sample(
         or_failure(_dates(client, sample, payloads)),
         or_failure(merges()),
     )
-    return Trial(*answers, busiest.name)
+    return Trial(busiest.name, *answers)
 
 
 async def _try_queries(
@@ -141,7 +142,7 @@ async def _dates(client: Client, sample: Sample, payloads: Payloads) -> list[Dat
 
 
 def _heard_dates(payloads: Payloads) -> dict[str, datetime]:
-    heard = {}
+    heard: dict[str, datetime] = {}
     for payload in filter(None, payloads):
         try:
             pull = msgspec.convert(payload.get("pull_request"), _HeardPull)

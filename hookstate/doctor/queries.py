@@ -37,11 +37,12 @@ def every_query(sample: Sample, watched: tuple[str, ...]) -> list[Query]:
         given = {name: value for name, value in (values | own).items() if name in wanted}
         return Query(purpose, text, given, has_fallback)
 
+    fragment = watched_files.fragment(watched)
     objects = git_objects.TREE, git_objects.SIZE, git_objects.TEXT
     files = (watched_files.query(watched), watched_files.TEXT_QUERY) if watched else ()
     return [
-        query("reading protection in bulk", protection.QUERY, has_fallback=True),
-        query("reading protection", protection.BASIC_QUERY),
+        query("reading protection in bulk", protection.QUERY + fragment, has_fallback=True),
+        query("reading protection", protection.BASIC_QUERY + fragment),
         query("finding pull requests", pulls.LISTING),
         query("finding conflicts", pulls.CHECK, ids=[pull]),
         query("verifying a trigger", verify.QUERY),

@@ -177,4 +177,12 @@ def shaped(data: Any, shape: type[T]) -> T:
 
 @cache
 def _page_of(field: str, items: Any) -> type[msgspec.Struct]:
-    return msgspec.defstruct("Page", [(field, items)])
+    def require_items(page: Any) -> None:
+        # GitHub may leave an empty list out. Only a count of 0 shows that it was empty.
+        if getattr(page, field) is None:
+            if page.total_count != 0:
+                raise ValueError(f"it has no `{field}`")
+            setattr(page, field, [])
+
+    fields = [(field, items | None, None), ("total_count", int | None, None)]
+    return msgspec.defstruct("Page", fields, namespace={"__post_init__": require_items})

@@ -3,19 +3,26 @@
 import asyncio
 import html
 import json
+import math
 import re
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import aiohttp
 import pytest
 
+import reconcile
 from fixtures.github import BUILD_PERMISSIONS, faults
 from fixtures.process import Deployment
 from hookstate.connections import store_for
 from hookstate.doctor import checks, text
 from hookstate.doctor.app_checks import clock, without_secrets
 from hookstate.doctor.examination import SMALL_APP, examine, should_reread
+from hookstate.doctor.live_checks import timestamps
+from hookstate.doctor.live_probe import Dates
 from hookstate.settings import Settings
+from hookstate.setup.manifest import NO_ADDRESS
 from store.tables.installations import Installation
 from store.tables.queue import SweepState
 from store.tenants import factories
@@ -262,6 +269,72 @@ async def test_a_wrong_secret_fails_until_a_delivery_arrives(hookstate, github, 
     repo.push()
     await github.deliver()
     assert (await doctor()).troubles == {}
+
+
+# What only a real App can show
+
+LIVE = ("Delivery log", "Logged payloads", "GraphQL queries", "Timestamps", "Merges")
+PULL = "/repos/{owner}/{repo}/pulls/{pull_number}"
+
+
+def answer(body):
+    return lambda *_: faults.Answer(body)
+
+
+async def test_what_hookstate_leans_on_is_tried_on_the_real_app(doctor, github, repo):
+    github.unknown_reads = 0
+    repo.add_ruleset()
+    clean, _ = repo.open_pull("clean"), repo.open_pull("stale", conflicting=True)
+    github.lose()
+    good = await doctor()
+    assert good.troubles.keys() == {"Recent deliveries"}
+    assert not any("Not tested" in good.checks[name].message for name in LIVE)
+
+    clean.keep_saying("CONFLICTING")
+    unknown = answer({"errors": [{"message": "Field 'a' doesn't exist on type 'B'"}]})
+    github.fail(unknown, when=lambda request: "query Verify" in request.query)
+    no_payload = answer({"request": {"payload": None}})
+    github.fail(no_payload, "/app/hook/deliveries/{delivery_id}", times=math.inf)
+    dates = dict.fromkeys(("created_at", "updated_at"), "2020-01-01T00:00:00Z")
+    github.fail(answer(dates), PULL, times=math.inf)
+    github.fail(answer([]), "/repos/{owner}/{repo}/rules/branches/{branch}", times=math.inf)
+    bad = await doctor()
+
+    for name, status, words in [
+        ("Logged payloads", "warn", "made up for by a sweep"),
+        ("GraphQL queries", "fail", "will not work: verifying a trigger. GitHub answered 200"),
+        ("Protection by GraphQL", "fail", "In acme/web, the pull request rule: required"),
+        ("Timestamps", "warn", "2020-01-01T00:00:00Z by REST"),
+        ("Merges", "warn", f"GitHub calls acme/web#{clean.number} conflicting"),
+    ]:
+        assert (bad.checks[name].status, words in bad.checks[name].message) == (status, True)
+
+
+async def test_with_no_public_address_the_log_must_work(doctor, github, repo):
+    repo.add_ruleset()
+    repo.installation.created_at -= 3600
+    github.webhook_url, github.missing_fields = NO_ADDRESS, {"Ref.rules"}
+
+    visit = await doctor()
+
+    assert visit.troubles == {"Delivery log": "fail", "GraphQL queries": "warn"}
+    assert "logged no delivery since" in visit.checks["Delivery log"].message
+    assert "REST stands in" in visit.checks["GraphQL queries"].message
+
+
+def test_a_webhook_that_is_ahead_of_the_api_is_a_mismatch():
+    at = datetime(2030, 1, 1, tzinfo=UTC)
+    dates = Dates("acme/web#1", at, at, (at, at), by_webhook=at + timedelta(seconds=1))
+    assert "00:00:01Z by a webhook" in timestamps([dates]).message
+    assert timestamps([dates._replace(by_webhook=at - timedelta(days=1))]).status == "pass"
+
+
+async def test_no_query_goes_untried(doctor, github, repo):
+    repo.open_pull()
+    await doctor()
+    source = "".join(file.read_text() for file in Path(reconcile.__path__[0]).rglob("*.py"))
+    asked = "".join(request.query for request in github.requests)
+    assert set(re.findall(r"query \w+\(\$", source)) == set(re.findall(r"query \w+\(\$", asked))
 
 
 @pytest.mark.parametrize(

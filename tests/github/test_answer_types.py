@@ -14,17 +14,20 @@ import graphql
 import msgspec
 from msgspec import inspect
 
+from ingest.events import PAYLOAD_TYPES
 from reconcile.conflicts import git_objects, merge_bases
+from reconcile.github import watched_files
+from reconcile.jobs.protection import graphql as protection
 from tests.support import descriptions
 
 ROOT = Path(__file__).parents[2]
 REST_METHODS = {"get": "get", "get_uncached": "get", "each": "get", "all": "get", "post": "post"}
 NODE_READERS = ("read_nodes", "read_batch")
 # They pass on the queries of others, which are found there or in `built_calls`.
-PLUMBING = {"reconcile.github.nodes", "reconcile.conflicts.git_objects"}
+PLUMBING = {"reconcile.github.nodes", "reconcile.conflicts.git_objects", protection.__name__}
 WATCHED = (".github/policy.yaml",)
 # Stand-ins for the run-time values that queries are built from.
-GIVEN = {"paths": WATCHED, "self": SimpleNamespace(_paths=WATCHED)}
+GIVEN = {"self": SimpleNamespace(_paths=WATCHED)}
 
 
 class Site(NamedTuple):
@@ -56,6 +59,9 @@ def built_calls():
     ]:
         answer = msgspec.defstruct("Answer", [("node", dict[str, shape | None] | None)])
         yield Site("git_objects", "graphql", git_objects.query(fields, 1), answer)
+    for query in protection.QUERY, protection.BASIC_QUERY:
+        whole = query + watched_files.fragment(WATCHED)
+        yield Site("protection", "read_nodes", whole, protection.RepositoryNode)
     yield Site("git_objects", "get", "/repos/{o}/{r}/git/blobs/{sha}", git_objects._Content)
     yield Site("merge_bases", "get", "/repos/{o}/{r}/compare/{basehead}", merge_bases._Answer)
 
@@ -86,11 +92,6 @@ def _values(expression, function, names, where):
         for node in ast.walk(function):
             if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == expression.id:
                 found += _values(node.value, function, names, where)
-            elif isinstance(node, ast.For) and ast.unparse(node.target).startswith(
-                f"({expression.id},"
-            ):
-                for pair in node.iter.elts:
-                    found += _values(pair.elts[0], function, names, where)
         assert found, f"{where}: cannot tell what {expression.id} is"
         return found
     if isinstance(expression, ast.IfExp):
@@ -169,9 +170,10 @@ def query_faults(query, shape, where):
     return graphql_faults(inspect.type_info(shape), root, selections, fragments, f"{where} data")
 
 
-def _forms(schema):
+def _forms(schema, description):
     """The alternatives that a schema allows, each with its `allOf` parts joined."""
-    schema = descriptions._follow(schema)
+    if "$ref" in schema:
+        schema = description["components"]["schemas"][schema["$ref"].rpartition("/")[2]]
     forms = [schema]
     choices = [[part] for part in schema.get("allOf", ())]
     for choice in filter(None, [*choices, schema.get("oneOf"), schema.get("anyOf")]):
@@ -184,18 +186,19 @@ def _forms(schema):
             }
             for form in forms
             for each in choice
-            for other in _forms(each)
+            for other in _forms(each, description)
         ]
     return forms
 
 
-def rest_faults(ours, schema, path):
-    for form in _forms(schema):
-        if form.get("nullable") and not _takes_null(ours):
+def rest_faults(ours, schema, description, path):
+    for form in _forms(schema, description):
+        is_nullable = form.get("nullable") or "null" in form.get("type", ())
+        if is_nullable and not _takes_null(ours):
             yield f"{path} can be null"
         for kind in _kinds(ours):
             if isinstance(kind, inspect.CollectionType) and "items" in form:
-                yield from rest_faults(kind.item_type, form["items"], f"{path}[]")
+                yield from rest_faults(kind.item_type, form["items"], description, f"{path}[]")
             elif isinstance(kind, inspect.LiteralType):
                 others = {*form.get("enum", ["anything"])} - {*kind.values, None}
                 yield from (f"{path} can be {each}" for each in others)
@@ -205,7 +208,7 @@ def rest_faults(ours, schema, path):
                     if field.required and name not in form.get("required", ()):
                         yield f"{path}.{name} can be left out"
                     if described := form.get("properties", {}).get(name):
-                        yield from rest_faults(field.type, described, f"{path}.{name}")
+                        yield from rest_faults(field.type, described, description, f"{path}.{name}")
 
 
 def call_faults(site):
@@ -215,15 +218,22 @@ def call_faults(site):
         answer = msgspec.defstruct("Nodes", [("nodes", list[site.shape | None])])
         return query_faults(site.text, answer, site.where)
     shape = list[site.shape] if site.function in ("each", "all") else site.shape
-    shape = msgspec.defstruct("Page", [(site.under, shape)]) if site.under else shape
+    shape = msgspec.defstruct("Page", [(site.under, shape, [])]) if site.under else shape
     paths = {_plain(each): each for each in descriptions.rest_description()["paths"]}
     if _plain(site.text) in map(_plain, descriptions.UNDESCRIBED):
         return []
     operation = descriptions.rest_description()["paths"][paths[_plain(site.text)]]
     responses = operation[REST_METHODS[site.function]]["responses"]
     answer = descriptions._follow(responses.get("200") or responses["201"])
-    schema = answer["content"]["application/json"]["schema"]
-    return rest_faults(inspect.type_info(shape), schema, f"{site.where} {site.text} $")
+    # A schema is also marked nullable for where it is used as a field.
+    schema = descriptions._follow(answer["content"]["application/json"]["schema"])
+    schema = schema | {"nullable": False}
+    return rest_faults(
+        inspect.type_info(shape),
+        schema,
+        descriptions.rest_description(),
+        f"{site.where} {site.text} $",
+    )
 
 
 def _plain(path):
@@ -235,6 +245,20 @@ def test_every_answer_that_github_describes_is_taken():
     assert len(sites) > 25
     faults = sorted({fault for site in sites for fault in call_faults(site)})
     assert not faults, "\n".join(faults)
+
+
+def test_every_payload_that_github_describes_is_taken():
+    description, faults, events = descriptions.webhook_description(), set(), set()
+    for name, webhook in description["webhooks"].items():
+        event = webhook["post"]["operationId"].partition("/")[0].replace("-", "_")
+        if shape := PAYLOAD_TYPES.get(event):
+            events.add(event)
+            schema = webhook["post"]["requestBody"]["content"]["application/json"]["schema"]
+            faults |= {*rest_faults(inspect.type_info(shape), schema, description, f"{name} $")}
+    assert events == PAYLOAD_TYPES.keys()
+    # That list is always empty.
+    faults -= {"installation-repositories-added $.repositories_removed[].id can be left out"}
+    assert not faults, "\n".join(sorted(faults))
 
 
 def test_a_type_that_is_too_strict_is_found():

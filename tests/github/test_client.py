@@ -73,6 +73,14 @@ async def test_a_wrapped_listing_is_paged_even_from_the_cache(api, github, repo)
         assert listed == [Ref(each.id) for each in repos]
 
 
+async def test_a_listing_without_its_list_is_empty_only_if_it_counts_none(api, github, repo):
+    github.fail(lambda *_: faults.Answer({"total_count": 0}), LISTING)
+    assert await client_of(api, repo).all(LISTING, Ref, "repositories") == []
+    github.fail(lambda *_: faults.Answer({}), LISTING)
+    with pytest.raises(Transient, match="no `repositories`"):
+        await client_of(api, repo).all(LISTING, Ref, "repositories")
+
+
 async def test_partial_graphql_data_comes_with_its_errors(api, repo):
     query = "query($ids: [ID!]!) { nodes(ids: $ids) { ... on Repository { name } } }"
     data, [error] = await client_of(api, repo).graphql(query, Any, ids=[repo.node_id, "R_none"])
