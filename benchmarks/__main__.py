@@ -11,7 +11,7 @@ import click
 
 from benchmarks import machine
 from benchmarks.report import Row, markdown, progress
-from benchmarks.sections import github, history, ingest, mixed, postgres, reads, waiters
+from benchmarks.sections import github, history, ingest, mixed, postgres, queue, reads, waiters
 from benchmarks.sizes import FULL, QUICK, Sizes
 
 SECTIONS: dict[str, Callable[[Path, Sizes], AsyncIterator[Row]]] = {
@@ -21,6 +21,7 @@ SECTIONS: dict[str, Callable[[Path, Sizes], AsyncIterator[Row]]] = {
     "waiters": waiters.measure,
     "reads": reads.measure,
     "github": github.measure,
+    "queue": queue.measure,
     "postgres": postgres.measure,
 }
 

@@ -190,6 +190,8 @@ class Simulation:
 
     async def jump_ahead_and_back(self, seconds):
         """Only the service's clock is wrong, and only for a moment."""
+        # Only a right clock can tell for how long a lagging read may be doubted.
+        self.wait(MISLEADS_FOR_SECONDS + 1)
         self.clock.error = seconds
         await self.start("installations")
         await self.work()
