@@ -28,9 +28,9 @@ def _rows_needed(fact: DefaultBranchMoved | FilesRead) -> Rows:
 @handles(DefaultBranchMoved, preload=_rows_needed)
 def moved(tx: Transaction, fact: DefaultBranchMoved) -> None:
     branch = _stored(tx, fact.repository_id)
-    pushes = _recent_pushes(branch, tx.now) if fact.branch == branch.announced_name else []
+    pushes = [push for push in branch.recent_pushes if _is_recent(push.heard_at, tx.now)]
     if fact.push:
-        pushes.append(Push(*fact.push, tx.now))
+        pushes.append(Push(fact.branch, *fact.push, tx.now))
     branch.recent_pushes = pushes[-MOST_RECENT_PUSHES:]
     branch.announced_name, branch.moved_at = fact.branch, tx.now
     branch.revision = tx.next_serial()
@@ -90,13 +90,9 @@ def _lags(branch: DefaultBranch, fact: FilesRead, now: float) -> bool:
     if not _is_recent(branch.moved_at, now):
         return False
     # Pushes arrive in any order. Where they form one chain, only its end was never pushed over.
-    pushes = branch.recent_pushes
+    pushes = [push for push in branch.recent_pushes if push.branch == fact.branch]
     ends = {push.after for push in pushes} - {push.before for push in pushes}
     return fact.branch != branch.announced_name or (bool(pushes) and ends != {fact.commit_sha})
-
-
-def _recent_pushes(branch: DefaultBranch, now: float) -> list[Push]:
-    return [push for push in branch.recent_pushes if _is_recent(push.heard_at, now)]
 
 
 def _is_recent(at: float, now: float) -> bool:

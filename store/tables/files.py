@@ -14,6 +14,7 @@ class FileVersion(Struct, frozen=True, array_like=True):
 
 
 class Push(Struct, frozen=True, array_like=True):
+    branch: str | None
     before: str | None
     after: str
     heard_at: float
