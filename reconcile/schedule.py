@@ -18,6 +18,8 @@ from store.vocabulary import JobName
 LONGEST_PRUNE_INTERVAL_SECONDS = 3600
 # For a wrong clock on another replica. A jump of our own is noticed within a second.
 MEND_INTERVAL_SECONDS = 60
+# APScheduler skips a run that comes due before the last one has returned.
+SHORTEST_PAUSE_SECONDS = 0.05
 CLOCK_CHECK_SECONDS, SMALLEST_JUMP_SECONDS = 1, 30
 
 log = structlog.get_logger()
@@ -42,7 +44,8 @@ class Schedule:
         try:
             while True:
                 await asyncio.sleep(CLOCK_CHECK_SECONDS)
-                self._notice_jump()
+                if self._has_jumped():
+                    self._restart_timers()
         finally:
             self._scheduler.shutdown(wait=False)
 
@@ -59,29 +62,32 @@ class Schedule:
         # The store knows when each last started, here or on another replica.
         due_at = await self._store.write(sweeps.start_due, self._intervals)
         if self._scheduler.running:
-            pause = timedelta(seconds=min(due_at - self._store.clock(), *self._intervals.values()))
+            seconds = min(due_at - self._store.clock(), *self._intervals.values())
+            pause = timedelta(seconds=max(seconds, SHORTEST_PAUSE_SECONDS))
             self._scheduler.modify_job("sweeps", next_run_time=datetime.now(UTC) + pause)
 
     async def _prune(self) -> None:
-        self._notice_jump()
+        steady_for = time.monotonic() - self._steady_since
+        is_steady = steady_for > self._prune_interval / 2 and not self._has_jumped()
         count = await retention.prune_expired(
             self._store,
             self._retention_seconds,
             longest_step=2 * self._prune_interval,
-            is_clock_steady=time.monotonic() > self._steady_since + self._prune_interval / 2,
+            is_clock_steady=is_steady,
             follows_log="deliveries" in self._intervals,
         )
         if count:
             log.info("history pruned", rows=count)
 
-    def _notice_jump(self) -> None:
+    def _has_jumped(self) -> bool:
+        return abs(self._clock_offset() - self._offset) > SMALLEST_JUMP_SECONDS
+
+    def _restart_timers(self) -> None:
         """APScheduler goes by the wall clock. Once that is set back, its timers are all far off."""
-        before, self._offset = self._offset, self._clock_offset()
-        if abs(self._offset - before) > SMALLEST_JUMP_SECONDS:
-            self._steady_since = time.monotonic()
-            log.warning("the clock has jumped", seconds=round(self._offset - before))
-            for job in self._scheduler.get_jobs():
-                job.modify(next_run_time=datetime.now(UTC))
+        log.warning("the clock has jumped", seconds=round(self._clock_offset() - self._offset))
+        self._steady_since, self._offset = time.monotonic(), self._clock_offset()
+        for job in self._scheduler.get_jobs():
+            job.modify(next_run_time=datetime.now(UTC))
 
     def _clock_offset(self) -> float:
         return self._store.clock() - time.monotonic()

@@ -88,7 +88,6 @@ async def prune_expired(
 async def prune(store: Store, cutoff: float, received_before: float | None = None) -> int:
     """Delete what ended before `cutoff`. Returns the number of rows."""
     limits = {"cutoff": cutoff, "received_before": received_before or cutoff}
-    await store.write(_note_cutoff, cutoff)
     pruned = 0
     for expiry in EXPIRIES:
         # The search goes on from where it got to, and outside the write lock.
@@ -112,12 +111,6 @@ def _trusted_time(tx: Transaction, longest_step: float, is_clock_steady: bool) -
     return state.trusted_time
 
 
-def _note_cutoff(tx: Transaction, cutoff: float) -> None:
-    state = _state(tx)
-    state.pruned_before = max(cutoff, min(state.pruned_before, tx.now))
-    tx.put(state)
-
-
 def _state(tx: Transaction) -> Pruning:
     return tx.get(Pruning, ONLY_ROW) or Pruning(id=ONLY_ROW)
 
@@ -132,6 +125,11 @@ def _find(db: Reader, expiry: Expiry, limits: dict[str, float], position: Row) -
 
 
 def _delete(tx: Transaction, expiry: Expiry, limits: dict[str, float], keys: list[Row]) -> None:
+    if expiry.kind in (Delivery, Pull):
+        # Old news of these may come again, and must not be taken for new.
+        state = _state(tx)
+        state.pruned_before = max(limits["cutoff"], min(state.pruned_before, tx.now))
+        tx.put(state)
     if not expiry.can_revive:
         tx.delete_keys(expiry.kind, keys)
         return

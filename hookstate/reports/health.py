@@ -120,7 +120,7 @@ def _troubled(name: str, troubles: list[Trouble]) -> Dependency:
     first = min(troubles, key=lambda each: list(CAUSES).index(each.cause))
     message = CAUSES[first.cause]
     if first.cause == "unreadable":
-        message = f"{first.repository or 'an installation'} {message}"
+        message = f"{first.repository} {message}"
     if first.error:
         message += f" ({first.error})"
     until = first.until if first.cause == "rate_limited" else None

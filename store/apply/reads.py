@@ -3,7 +3,7 @@
 from store.apply.handlers import handles
 from store.db.transaction import Transaction
 from store.facts.reads import DeliveriesLost, LogCaughtUp, LogFollowed, LogHeldUp, LookAgain
-from store.queue import runs
+from store.queue import sweeps
 from store.queue.work import enqueue, load_subjects
 from store.tables import ONLY_ROW
 from store.tables.queue import Watermark
@@ -46,7 +46,7 @@ def deliveries_lost(tx: Transaction, _: DeliveriesLost) -> None:
     watermark.gap_found_at = tx.now
     tx.put(watermark)
     for job in ("installations", "protection", "pulls"):
-        runs.start(tx, job)
+        sweeps.start_or_top_up(tx, job)
 
 
 def _watermark(tx: Transaction, start: float = 0) -> Watermark:

@@ -13,12 +13,13 @@ from store.db.sql import Condition, Statement, param
 from store.tables.installations import Installation, Repository
 from store.tables.queue import APP, SweepState, Work
 from store.tables.troubles import Failure, FailureCause, Holdup, HoldupCause
-from store.tenants.scope import Scope, scope_of
+from store.tenants.scope import EVERYTHING, Scope, scope_of
 from store.views import View, moment
 from store.vocabulary import DEFAULT_FACTORY, JOB_NAMES, JobName, Priority
 
 # Replicas' clocks may differ by this much. A time further ahead was stored under a wrong clock.
 CLOCK_SKEW_SECONDS = 60
+WITHHELD = "`hookstate status` tells the operator why"
 
 _failures, _holdups, _work = table(Failure), table(Holdup), table(Work)
 _installations, _repositories, _sweeps = table(Installation), table(Repository), table(SweepState)
@@ -104,7 +105,7 @@ def _statements(scope: Scope) -> _Statements:
     held = _repositories.c.id == _failures.c.repository_id
     holder = _installations.c.id == _failures.c.installation_id
     is_seen = sa.case(
-        (_failures.c.repository_id.is_not(None), scope.repositories & ~_repositories.c.removed),
+        (_failures.c.repository_id.is_not(None), scope.one_repository & ~_repositories.c.removed),
         (_failures.c.installation_id != APP, scope.installations),
         else_=sa.true(),
     )
@@ -114,16 +115,21 @@ def _statements(scope: Scope) -> _Statements:
         .select_from(_failures.outerjoin(_repositories, held).outerjoin(_installations, holder))
         .where(is_seen, is_active, IS_CURRENT)
     )
+    # Work for the whole App may quote any tenant's names.
+    is_for_app = _failures.c.installation_id == APP
+    error: sa.ColumnElement[str] = _failures.c.error
+    if scope is not EVERYTHING:
+        error = sa.case((is_for_app & (_failures.c.cause != "outage"), WITHHELD), else_=error)
     names = _failures.c.kind, _repositories.c.name, _installations.c.account
     retry_at = sa.select(_work.c.due_at).where(_its_work).scalar_subquery()
     seen = sa.select(_installations.c.id).where(scope.installations)
     period = sa.func.min(_holdups.c.since), sa.func.max(_holdups.c.until)
     return _Statements(
-        oldest=current.add_columns(_failures.c.since, _failures.c.error, _repositories.c.name)
+        oldest=current.add_columns(_failures.c.since, error, _repositories.c.name)
         .where(_failures.c.job == param("job"), _failures.c.cause == param("cause"))
         .order_by(_failures.c.since)
         .limit(1),
-        page=current.add_columns(*names, _failures.c.error, _failures.c.since, retry_at)
+        page=current.add_columns(*names, error, _failures.c.since, retry_at)
         .order_by(_failures.c.since, *_failures.primary_key)
         .limit(param("limit"))
         .offset(param("offset")),

@@ -56,7 +56,7 @@ def watermark(db: Reader) -> Watermark | None:
 
 
 def pruned_before(db: Reader) -> float:
-    """What ended before this time may have been forgotten."""
+    """Deliveries and closed pull requests from before this time may have been forgotten."""
     pruning = db.get(Pruning, ONLY_ROW)
     return pruning.pruned_before if pruning else 0
 

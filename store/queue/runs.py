@@ -220,9 +220,11 @@ def _save_sweep(tx: Transaction, run: Run) -> None:
     if run.finished_at:
         state.run_id = None if state.run_id == run.id else state.run_id
         state.finished_at, state.complete_as_of = tx.now, run.created_at
-        state.last_error = run.errors[0].message if run.errors else None
-        has_no_listing = any(error.repository is None for error in run.errors)
-        if not (run.failed and (has_no_listing or troubles.has_widespread_failure(tx, run.job))):
+        # Retries may have mended what failed on the way, but no run follows what they find.
+        found_too_late = run.job != "installations" and any(not e.repository for e in run.errors)
+        is_mended = not (found_too_late or troubles.has_failure(tx, run.job))
+        state.last_error = run.errors[0].message if run.errors and not is_mended else None
+        if not (found_too_late or (run.failed and troubles.has_widespread_failure(tx, run.job))):
             state.succeeded_at = tx.now
     tx.put(state)
 

@@ -1,6 +1,6 @@
 """Starting each job's full sweep when its interval has passed."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import cast
 
 from store.db.transaction import Transaction
@@ -8,7 +8,7 @@ from store.queries.health import CLOCK_SKEW_SECONDS
 from store.queue import runs
 from store.queue.fan_out import Page, fan_out, step
 from store.queue.kinds import KINDS, WorkKind
-from store.queue.work import APP, enqueue, enqueue_each
+from store.queue.work import APP, Subject, enqueue_each
 from store.tables.installations import Repository
 from store.tables.queue import Work
 from store.vocabulary import HOUR, JobName
@@ -30,26 +30,32 @@ def _start_if_due(tx: Transaction, job: JobName, interval: float) -> float:
     # One that started in the future did so under a wrong clock, for which GitHub refuses the App.
     if state.started_at and -CLOCK_SKEW_SECONDS < tx.now - state.started_at < interval:
         return min(state.started_at, tx.now) + interval
-    if state.run_id and tx.now < state.advanced_at + STALLED_SECONDS:
-        state.started_at = tx.now
-        tx.put(state)
-        _top_up(tx, runs.FIRST_WORK[job])
-    else:
-        runs.start(tx, job)
+    start_or_top_up(tx, job)
     return tx.now + interval
 
 
-def _top_up(tx: Transaction, kind: WorkKind) -> None:
-    """The last sweep is unfinished. Read again what it has done, with no second run to track."""
+def start_or_top_up(tx: Transaction, job: JobName) -> None:
+    """While a sweep is unfinished, what it has done is read again, with no second run to track."""
+    state, kind = runs.sweep_state(tx, job), runs.FIRST_WORK[job]
+    if state.run_id is None or tx.now > state.advanced_at + STALLED_SECONDS:
+        runs.start(tx, job)
+        return
+    state.started_at = tx.now
+    tx.put(state)
     if KINDS[kind].subject is Repository:
         fan_out(tx, _top_up_page, argument=kind)
-    elif not tx.get(Work, (kind, APP)):
-        enqueue(tx, kind, None, KINDS[kind].priority)
+    else:
+        _top_up(tx, kind, [None])
 
 
 @step("top up")
 def _top_up_page(tx: Transaction, page: Page) -> None:
-    kind = cast(WorkKind, page.argument)
-    tx.preload(Work, ((kind, each.id) for each in page.repositories))
-    done = [each for each in page.repositories if not tx.get(Work, (kind, each.id))]
+    _top_up(tx, cast(WorkKind, page.argument), page.repositories)
+
+
+def _top_up(tx: Transaction, kind: WorkKind, subjects: Sequence[Subject]) -> None:
+    """Work that is waiting keeps its due time, and so its place."""
+    by_key = {(kind, each.id if each else APP): each for each in subjects}
+    tx.preload(Work, by_key)
+    done = [each for key, each in by_key.items() if not (work := tx.get(Work, key)) or work.lease]
     enqueue_each(tx, kind, done, KINDS[kind].priority)

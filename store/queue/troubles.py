@@ -22,7 +22,9 @@ _ANY_WIDESPREAD = _ANY.where(_failures.c.cause != "unreadable")
 
 def note_failure(tx: Transaction, work: Work, cause: FailureCause, error: str) -> None:
     kind, earlier = KINDS[work.kind], tx.get(Failure, (work.kind, work.subject))
-    if cause == "outage" and earlier and earlier.cause == "unreadable":
+    if kind.subject is not Repository:
+        cause = "refused" if cause == "unreadable" else cause
+    elif cause == "outage" and earlier and earlier.cause == "unreadable":
         # It is retried alone, so there is no longer any other read to compare it with.
         cause = "unreadable"
     failure = Failure(
@@ -50,8 +52,12 @@ def clear_failures(tx: Transaction, mended: list[Work]) -> None:
         if (state := tx.get(SweepState, job)) and not has_widespread_failure(tx, job):
             # A first sweep that failed may not even have found what there is to read.
             state.succeeded_at = state.succeeded_at and state.finished_at
-            state.last_error = state.last_error if tx.rows(_ANY, job=job) else None
+            state.last_error = state.last_error if has_failure(tx, job) else None
             tx.put(state)
+
+
+def has_failure(tx: Transaction, job: JobName) -> bool:
+    return bool(tx.rows(_ANY, job=job))
 
 
 def has_widespread_failure(tx: Transaction, job: JobName) -> bool:

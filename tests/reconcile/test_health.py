@@ -189,9 +189,6 @@ async def test_a_clock_that_was_40_days_ahead_leaves_nothing_behind(start, githu
         sweep = await pulls_sweep()
         return began < sweep.started_at <= sweep.finished_at < time.time()
 
-    async def has_tried_to_prune():
-        return await hookstate.store.read(operations.pruned_before) >= began - 30 * DAY
-
     outage = github.fail(faults.SERVER_ERROR, times=math.inf)
     clock.ahead = 40 * DAY
     await eventually(has_swept_in_the_future)
@@ -202,7 +199,6 @@ async def test_a_clock_that_was_40_days_ahead_leaves_nothing_behind(start, githu
     clock.ahead, began = 0, time.time()
 
     await eventually(has_swept_since)
-    await eventually(has_tried_to_prune)
     await eventually(hookstate.triggers)
     await once_healthy(hookstate)
     assert (await hookstate.events())[: len(events)] == events
