@@ -113,7 +113,7 @@ async def _change(
     from store.queries.factories import find
 
     await opened.store.read(find, name)
-    async with github_for(opened.settings) as github:
+    async with github_for(opened.settings, opened.store) as github:
         changed = await change_factory(opened.store, github, change, name, links, control_plane)
     if changed.last_error:
         note(f"The new links wait until GitHub says who holds their names. {changed.last_error}")

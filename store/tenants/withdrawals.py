@@ -5,6 +5,7 @@ import sqlalchemy as sa
 from store.db.reader import Reader
 from store.db.records import table
 from store.db.transaction import Transaction
+from store.tables.sessions import EndedSession
 from store.tables.tenants import Factory, Key, Link
 from store.tenants import keys
 from store.tenants.scope import GRANTS_SIGHT
@@ -21,9 +22,12 @@ class Withdrawals:
         self._keys = {each.id: each for each in present.records(Key, _KEYS)}
         self._links = {(k.factory, k.name_key): k for k in present.records(Link, _LINKS)}
         self._key_owners = {key.factory for key in self._keys.values()}
+        self._sign_outs = present.records(EndedSession, sa.select(table(EndedSession)))
 
     def apply(self, tx: Transaction) -> list[str]:
         """Returns a line for each thing that the backup would have given back."""
+        for sign_out in self._sign_outs:
+            tx.put(sign_out)
         kept = []
         for key in tx.records(Key, _KEYS):
             present_key = self._keys.get(key.id)

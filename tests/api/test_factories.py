@@ -170,3 +170,51 @@ async def test_by_command_line(hookstate):
     assert mistake.err.splitlines() == [
         "hookstate: no factory is named 'bleu'; `hookstate factories list` shows them"
     ]
+
+
+async def test_a_control_plane_is_named_and_not_seen(both, github, repo):
+    hookstate, api, secret = both
+    tenant = await hookstate.tenant("blue", "acme")
+    path = "/v1/repositories/acme/web/control-plane"
+
+    async def refusal_with(control_plane):
+        await hookstate.put("/v1/factories/blue", {"controlPlane": control_plane})
+        return (await tenant.get(path)).refusal
+
+    assert await refusal_with("acme/web") == (409, "no_control_plane")
+    assert await refusal_with("labs/none") == (409, "control_plane_not_in_installation")
+    assert await refusal_with(None) == (409, "no_control_plane")
+    assert (await hookstate.put("/v1/factories/blue", {"controlPlane": "labs"})).status == 400
+
+    named = await hookstate.cli("factories", "set", "blue", "--control-plane", "Labs/Secret")
+    assert "labs/secret" in named.out
+    secret.rename("policy")
+    await github.deliver()
+    kept = await hookstate.put("/v1/factories/blue", {"links": ["acme"]})
+    assert kept.data["controlPlane"] == "labs/policy"
+    assert (await tenant.get(path)).data == {
+        "repository": "labs/policy",
+        "repositoryId": secret.id,
+        "installationId": api.installation.id,
+    }
+    assert await names(tenant) == ["acme/web"]
+    assert {each["repositoryId"] for each in await tenant.triggers()} == {repo.id}
+    assert {each["repositoryId"] for each in await tenant.events()} == {repo.id, None}
+    assert (await tenant.get("/v1/repositories/labs/policy/control-plane")).status == 404
+
+    secret.transfer(github.install("elsewhere"))
+    await github.deliver()
+    lapsed = await tenant.get(path)
+    assert lapsed.refusal == (409, "control_plane_not_in_installation")
+    assert "elsewhere" not in lapsed.error["message"]
+
+
+async def test_a_rate_limit_met_while_the_clock_was_ahead_ends(start, repo):
+    ahead = 0
+    hookstate = await start(rate_limit=1, clock=lambda: time.time() + ahead)
+    ahead = 86_400
+    assert (await hookstate.post("/v1/reconcile-runs", {"job": "pulls"})).status == 202
+    ahead = 0
+    answers = [await hookstate.post("/v1/reconcile-runs", {"job": "pulls"}) for _ in range(2)]
+    assert [answer.status for answer in answers] == [202, 429]
+    assert int(answers[1].headers["Retry-After"]) <= 60

@@ -3,15 +3,17 @@
 import asyncio
 import json
 import time
+from datetime import datetime, timedelta, timezone
 from itertools import product
 
 import pytest
 
-from fixtures.bodies import CONTRIBUTOR
+from fixtures.bodies import CONTRIBUTOR, MAINTAINER
 from store import retention
 from store.queries.events import STRAIGHT_THROUGH
 from store.tenants.keys import digest, revoke, valid
 from tests.support.harness import eventually
+from tests.support.simulation import StillClock
 
 
 @pytest.fixture
@@ -23,11 +25,19 @@ async def quiet(start, github, repo):
     return hookstate
 
 
-async def waiting(client, **params):
-    """A long poll that has had time to be held."""
+async def waiting(hookstate, client, **params):
+    """A long poll that the server is holding."""
+    waiters = hookstate.service.waiters
+
+    def count():
+        return len(set().union(*waiters._waiting.values()))
+
+    async def is_held():
+        return count() > before
+
+    before = count()
     poll = asyncio.create_task(client.get("/v1/events", cursor="now", wait=20, **params))
-    await asyncio.sleep(0.15)
-    assert not poll.done()
+    await eventually(is_held)
     return poll
 
 
@@ -125,16 +135,54 @@ async def test_filters(quiet, github, repo):
     ]
 
 
+async def test_since(start):
+    clock = StillClock()
+    hookstate = await start(reconciling=False, clock=clock)
+    for name in "abcde":
+        clock.advance(3600)
+        await hookstate.put(f"/v1/factories/{name}", {})
+    events = await hookstate.events()
+
+    for skipped, event in enumerate(events):
+        just_before = datetime.fromisoformat(event["at"]) - timedelta(seconds=1)
+        elsewhere = just_before.astimezone(timezone(timedelta(hours=2))).isoformat()
+        assert await hookstate.events(since=elsewhere, limit=2) == events[skipped:]
+    assert (await hookstate.request("GET", f"/v1/events?since={elsewhere}")).data == events[-1:]
+    assert await hookstate.events(since="90m") == events[-2:]
+    assert await hookstate.events(since="2001-01-01", cursor=events[2]["id"]) == events[3:]
+    assert await hookstate.events(since="9999-01-01") == []
+    assert "since" in (await hookstate.get("/v1/events", since="lately")).error["message"]
+
+
+async def test_what_the_first_sweep_finds_is_initial_and_has_no_actor(hookstate, github, repo):
+    first = await hookstate.events()
+    repo.installation.add_repository("announced")
+    await github.deliver()
+    with github.quietly():
+        github.install("labs").add_repository("found")
+    await hookstate.reconcile("installations")
+
+    assert {(event["initial"], event["actor"]) for event in first} == {(True, None)}
+    later = await hookstate.events(
+        cursor=first[-1]["id"], type="installation.created,repository.added"
+    )
+    assert [(e["initial"], e["actor"] and e["actor"]["login"]) for e in later] == [
+        (False, MAINTAINER.login),
+        (False, None),
+        (False, None),
+    ]
+
+
 async def test_a_commit_wakes_the_polls_that_it_concerns(quiet, github, repo):
     repo.installation.add_repository("api")
     await github.deliver()
     linked, unlinked = await quiet.tenant("blue", "acme"), await quiet.tenant("green", "acme/api")
     concerned = [
-        await waiting(quiet),
-        await waiting(quiet, type="pull_request.closed", repository="acme/web"),
-        await waiting(linked),
+        await waiting(quiet, quiet),
+        await waiting(quiet, quiet, type="pull_request.closed", repository="acme/web"),
+        await waiting(quiet, linked),
     ]
-    others = [await waiting(unlinked), await waiting(quiet, type="conflict.detected")]
+    others = [await waiting(quiet, unlinked), await waiting(quiet, quiet, type="conflict.detected")]
 
     repo.pulls[1].close()
     await github.deliver()
@@ -149,7 +197,7 @@ async def test_a_commit_wakes_the_polls_that_it_concerns(quiet, github, repo):
 
 
 async def test_a_commit_by_the_command_line_wakes_a_poll(quiet):
-    poll = await waiting(quiet)
+    poll = await waiting(quiet, quiet)
     await quiet.cli("factories", "create", "blue")
     assert [e["type"] for e in (await asyncio.wait_for(poll, 5)).data] == ["factory.changed"]
 
@@ -163,10 +211,10 @@ async def test_a_poll_with_no_news_ends_empty(quiet):
 
 async def test_a_key_revoked_during_a_poll_hears_no_more(quiet, github, repo):
     tenant = await quiet.tenant("blue", "acme")
-    poll = await waiting(tenant)
+    poll = await waiting(quiet, tenant)
     key = await quiet.store.read(valid, digest(tenant.key))
     await quiet.store.write(revoke, key.id)
-    await asyncio.sleep(2)
+    quiet.service.keyring._valid.clear()
     repo.pulls[1].close()
     await github.deliver()
     assert (await poll).status == 401
@@ -189,7 +237,9 @@ async def test_retention_forgets_history_and_keeps_state(conflict, github, repo)
     await github.deliver()
     await hookstate.idle()
     caught_up = await hookstate.cursor()
-    assert await retention.prune(hookstate.store, time.time() - 60) == 0
+    await retention.prune(hookstate.store, time.time() - 60)
+    assert await hookstate.events(cursor=too_old)
+    assert await hookstate.head_moves(repo, closed.number)
 
     assert await retention.prune(hookstate.store, time.time() + 60) > 0
 

@@ -10,7 +10,7 @@ from store import backup
 from store.database import open_store
 from store.db.records import LAYOUTS
 from store.errors import Invalid
-from tests.support.harness import serving
+from tests.support.harness import eventually, serving
 
 
 async def state(gateway):
@@ -70,6 +70,50 @@ async def test_a_cursor_newer_than_the_backup_gets_410_for_good(conflict, github
     assert (await hookstate.verify(trigger)).error["endReason"] == "closed"
 
 
+async def test_so_it_does_when_the_backup_is_copied_into_place_by_hand(start, github, tmp_path):
+    original, copy = await start(reconciling=False), tmp_path / "copy"
+    (copy / "data").mkdir(parents=True)
+    older = await original.cursor()
+    await backup.back_up(original.store, copy / "data/hookstate.db")
+    await original.put("/v1/factories/lost", {})
+    newer = await original.cursor()
+
+    async with serving(copy, github, reconciling=False) as hookstate:
+        for name in ("first", "second"):
+            assert (await hookstate.get("/v1/events", cursor=newer)).status == 410
+            await hookstate.put(f"/v1/factories/{name}", {})
+        assert (await hookstate.get("/v1/events", cursor=newer)).status == 410
+        assert len(await hookstate.events(cursor=older)) == 2
+
+
+async def test_a_restore_gives_back_nothing_that_was_taken_away(start, tmp_path):
+    hookstate, file = await start(reconciling=False), tmp_path / "backup.db"
+    blue = await hookstate.tenant("blue", "acme", "labs", resolve_conflicts=True)
+    deleted = await hookstate.tenant("deleted", "docs", resolve_conflicts=True)
+    untouched = await hookstate.tenant("untouched", "site", resolve_conflicts=True)
+    await hookstate.put("/v1/factories/default", {"resolveConflicts": True})
+    await backup.back_up(hookstate.store, file)
+    await hookstate.put("/v1/factories/blue", {"links": ["acme"], "resolveConflicts": False})
+    await hookstate.put("/v1/factories/default", {"resolveConflicts": False})
+    [key] = await hookstate.every("/v1/factories/blue/keys")
+    await hookstate.request("DELETE", f"/v1/factories/blue/keys/{key['id']}")
+    await hookstate.request("DELETE", "/v1/factories/deleted")
+
+    restored = await hookstate.cli("restore", file, "--force")
+
+    factories = await hookstate.every("/v1/factories")
+    assert {each["name"]: (each["links"], each["resolveConflicts"]) for each in factories} == {
+        "blue": (["acme"], False),
+        "default": ([], False),
+        "deleted": (["docs"], False),
+        "untouched": (["site"], True),
+    }
+    statuses = [(await each.get("/v1/installations")).status for each in (blue, deleted, untouched)]
+    assert statuses == [401, 401, 200]
+    assert f"key {key['id']} (blue) stays revoked" in restored.out
+    assert "labs stays unlinked from factory blue" in restored.out
+
+
 async def test_a_backup_under_load_is_one_moment(start, github, repo, tmp_path):
     hookstate = await start(reconciling=False)
     pull = repo.open_pull(from_fork=True)
@@ -94,12 +138,17 @@ def count_rows(db):
     return {table.name: len(db.rows(table.select())) for table in tables}
 
 
-async def test_nothing_is_overwritten_unasked(deployment, tmp_path):
+async def test_nothing_is_overwritten_unasked(deployment, tmp_path, database_url):
     file = tmp_path / "backup.db"
     assert (await deployment.run("backup", file)).code == 0
     assert "--force" in (await deployment.run("backup", file)).err
+
+    async def is_served():
+        async with open_store(database_url or tmp_path / "data/hookstate.db") as store:
+            return await store.backend.is_served()
+
     async with deployment.server():
-        await asyncio.sleep(0.2)
+        await eventually(is_served)
         assert "a server is running" in (await deployment.run("restore", file)).err
     await deployment.create_key()
     assert "holds data" in (await deployment.run("restore", file)).err

@@ -4,7 +4,9 @@ import math
 
 import pytest
 
+from fixtures import bodies
 from fixtures.github import faults
+from store import deliveries
 from tests.support.harness import eventually, serving
 
 LISTING = "/installation/repositories"
@@ -87,6 +89,70 @@ async def test_a_lost_uninstall_is_found(hookstate, github, repo, job):
     assert (await hookstate.reconcile(job))["status"] == "succeeded"
     assert (await hookstate.event_types())[-2:] == ["installation.deleted", "repository.removed"]
     assert await held(hookstate) == {}
+
+
+async def test_one_404_for_a_live_installation_is_undone_by_the_next_listing(
+    conflict, github, repo
+):
+    hookstate, *_ = conflict
+    github.fail(faults.status(404), "/app/installations/{installation_id}")
+    await hookstate.reconcile("installations", installationId=repo.installation.id)
+    assert await statuses(hookstate) == {"acme": "deleted"}
+
+    await hookstate.reconcile("installations")
+
+    assert await held(hookstate) == {"acme/web": repo.installation.id}
+    assert len(await eventually(hookstate.triggers)) == 1
+
+
+async def test_an_announced_deletion_outlasts_a_lagging_listing(hookstate, github, repo):
+    installation = repo.installation
+    stale = [bodies.installation(installation)]
+    installation.uninstall()
+    await github.deliver()
+    github.fail(lambda *_: faults.Answer(stale), "/app/installations")
+    await hookstate.reconcile("installations")
+    assert await statuses(hookstate) == {"acme": "deleted"}
+
+
+@pytest.mark.parametrize("job", [None, "installations", "protection", "pulls"])
+async def test_archiving_is_found(conflict, github, repo, job):
+    hookstate, *_ = conflict
+    cursor = await hookstate.cursor()
+
+    repo.archive()
+    await (hookstate.reconcile(job) if job else github.deliver())
+    archived, ended = await hookstate.events(cursor=cursor)
+    assert (archived["type"], archived["data"]["archived"]) == ("repository.archived", True)
+    assert ended["data"]["endReason"] == "access_lost"
+
+    github.forget()
+    repo.unarchive()
+    await (hookstate.reconcile("installations") if job else github.deliver())
+    assert len(await eventually(hookstate.triggers)) == 1
+    assert "repository.unarchived" in await hookstate.event_types(cursor=cursor)
+
+
+async def test_a_null_account_or_owner_changes_nothing(hookstate, github, repo):
+    cursor = await hookstate.cursor()
+    listing = [bodies.installation(repo.installation) | {"account": None}]
+    github.fail(lambda *_: faults.Answer(listing), "/app/installations")
+    assert (await hookstate.reconcile("installations"))["status"] == "succeeded"
+    repo.push()
+    [push] = [each.payload for each in github.forget()]
+    push["repository"]["owner"] = push["sender"] = None
+    await hookstate.send("push", push)
+
+    assert await hookstate.store.read(deliveries.latest, None, failed=True) == []
+    assert await hookstate.events(cursor=cursor) == []
+
+
+async def test_githubs_reason_for_hiding_the_bot_reaches_the_caller(start, github, repo):
+    refusal = faults.status(403, "Blocked by the IP allow list")
+    github.fail(refusal, "/users/{username}", times=math.inf)
+    answer = await (await start()).get("/v1/app")
+    assert answer.refusal == (502, "github_request_failed")
+    assert "IP allow list" in answer.error["message"]
 
 
 @pytest.mark.parametrize("private", [True, False], ids=["private", "public"])

@@ -158,10 +158,11 @@ def _cut_at_transfers() -> None:
 
 
 def _hide_history(repository: int, before: float) -> None:
+    """Events have no serial, but a bundle's id is the serial of its commit."""
     [(serial,)] = _run(
         """SELECT coalesce(max(serial), 0) FROM (
             SELECT serial FROM triggers WHERE repository_id = :id AND ended_at <= :at
-            UNION ALL SELECT id FROM head_moves WHERE repository_id = :id AND at <= :at
+            UNION ALL SELECT max(id) FROM bundles WHERE at <= :at
         ) AS history""",
         id=repository,
         at=before,
@@ -171,8 +172,10 @@ def _hide_history(repository: int, before: float) -> None:
     )
     _run(
         "UPDATE pulls SET inherited = true "
-        "WHERE repository_id = :id AND state != 'open' AND updated_at <= :at",
+        "WHERE repository_id = :id AND state != 'open' "
+        "AND (revision <= :serial OR updated_at <= :at)",
         id=repository,
+        serial=serial,
         at=before,
     )
 
