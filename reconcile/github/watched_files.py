@@ -76,7 +76,9 @@ class Answer(NamedTuple):
     errors: list[GraphQLError]
 
 
-def without_texts(repository_id: int, answer: Answer, paths: tuple[str, ...]) -> FilesRead:
+def without_texts(
+    repository_id: int, answer: Answer, paths: tuple[str, ...], read_at: float
+) -> FilesRead:
     branch = answer.node.watched
     # A missing file is null with NOT_FOUND at its own path. Any other error leaves a doubt.
     errors = [
@@ -85,12 +87,12 @@ def without_texts(repository_id: int, answer: Answer, paths: tuple[str, ...]) ->
         if not error.path or (error.path[2:3] == ["watched"] and not _is_missing_file(error))
     ]
     if answer.node.is_empty and branch is None and not errors:
-        return FilesRead(repository_id, None, None, dict.fromkeys(paths), {})
+        return FilesRead(repository_id, read_at, None, None, dict.fromkeys(paths), {})
     if errors or branch is None or branch.target is None:
         raise Unreadable(errors)
     commit = branch.target
     versions = {path: _version(commit.get(f"f{n}", {})) for n, path in enumerate(paths)}
-    return FilesRead(repository_id, branch.name, shaped(commit, _Commit).oid, versions, {})
+    return FilesRead(repository_id, read_at, branch.name, shaped(commit, _Commit).oid, versions, {})
 
 
 def _is_missing_file(error: GraphQLError) -> bool:

@@ -23,7 +23,6 @@ from reconcile.github.watched_files import (
 from store.apply import apply
 from store.database import Store
 from store.db.transaction import Cause
-from store.facts import Fact
 from store.facts.files import FilesRead
 from store.facts.reads import LookAgain
 from store.queries import files
@@ -49,12 +48,9 @@ async def from_sweep(context: JobContext, answers: Mapping[int, Answer]) -> None
     """What cannot be read here is left to work of its own, so that the sweep does not fail."""
     if _is_wanted(context):
         reader = _Reader(context.store, context.client, context.watched_files)
-        for repository_id, found in (
-            await reader.complete(context.lease.repositories, answers)
-        ).items():
-            fact: Fact = (
-                found if isinstance(found, FilesRead) else LookAgain("files", repository_id)
-            )
+        results = await reader.complete(context.lease.repositories, answers)
+        for repository_id, found in results.items():
+            fact = found if isinstance(found, FilesRead) else LookAgain("files", repository_id)
             await context.add_facts(repository_id, fact)
 
 
@@ -78,6 +74,7 @@ def _is_wanted(context: JobContext) -> bool:
 class _Reader:
     def __init__(self, store: Store, client: Client, paths: tuple[str, ...]) -> None:
         self._store, self._client, self._paths = store, client, paths
+        self._began_at = store.clock()
         self._reads: dict[int, FilesRead] = {}
         self._failures: dict[int, GitHubError] = {}
 
@@ -102,7 +99,9 @@ class _Reader:
         lacking: dict[str, list[Repository]] = {path: [] for path in self._paths}
         for repository in (each for each in repositories if each.id in answers):
             try:
-                read = without_texts(repository.id, answers[repository.id], self._paths)
+                read = without_texts(
+                    repository.id, answers[repository.id], self._paths, self._began_at
+                )
             except Transient as failure:
                 self._failures[repository.id] = failure
                 continue

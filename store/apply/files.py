@@ -49,20 +49,19 @@ def read(tx: Transaction, fact: FilesRead) -> None:
     with_text = {path: new.blob_sha for path, new in changed.items() if new and not new.problem}
     # Another read may have replaced a version whose text this one did not fetch again.
     lacks_text = not fact.texts.keys() >= set(with_text.values())
-    if began < branch.revision or lacks_text or _lags(branch, fact, tx.now):
+    if began < branch.revision or lacks_text or _lags(branch, fact):
         _read_later(tx, repository)
         return
 
     branch.name, branch.commit_sha, branch.files = fact.branch, fact.commit_sha, fact.files
-    branch.checked_at, branch.read_serial = tx.now, began
+    branch.checked_at, branch.read_serial = fact.read_at, began
     tx.put(branch)
     for path in changed.keys() | (before.keys() - fact.files.keys()):
         if path in with_text:
-            tx.put(
-                FileText(repository_id=repository.id, path=path, text=fact.texts[with_text[path]])
-            )
-        elif text := tx.get(FileText, (repository.id, path)):
-            tx.delete(text)
+            text = fact.texts[with_text[path]]
+            tx.put(FileText(repository_id=repository.id, path=path, text=text))
+        elif outdated := tx.get(FileText, (repository.id, path)):
+            tx.delete(outdated)
     for path, new in changed.items():
         change = _blob_sha(before.get(path)), _blob_sha(new)
         summary = file_summary(branch, path)
@@ -85,9 +84,9 @@ def _read_later(tx: Transaction, repository: Repository) -> None:
     enqueue(tx, "files", repository, delay=API_LAG_SECONDS)
 
 
-def _lags(branch: DefaultBranch, fact: FilesRead, now: float) -> bool:
+def _lags(branch: DefaultBranch, fact: FilesRead) -> bool:
     """GitHub's API can trail its webhooks, so for a while a read has to agree with them."""
-    if not _is_recent(branch.moved_at, now):
+    if not _is_recent(branch.moved_at, fact.read_at):
         return False
     # Pushes arrive in any order. Where they form one chain, only its end was never pushed over.
     pushes = [push for push in branch.recent_pushes if push.branch == fact.branch]

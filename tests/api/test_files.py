@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-import time
 from urllib.parse import quote
 
 import pytest
@@ -10,21 +9,15 @@ import pytest
 from fixtures.github import BUILD_PERMISSIONS, faults, git
 from reconcile.github.watched_files import LARGEST_FILE_BYTES
 from store.apply.pull_order import API_LAG_SECONDS
+from tests.support.conflicts import MovableClock
 
 POLICY = ".outerlayer/policy.yaml"
 ODD = 'docs/"é" {a} #1?.txt'
 
 
-class Clock:
-    ahead = 0
-
-    def __call__(self):
-        return time.time() + self.ahead
-
-
 @pytest.fixture
 def clock(github):
-    github.machine_time = Clock()
+    github.machine_time = MovableClock()
     return github.machine_time
 
 
@@ -106,10 +99,7 @@ async def test_a_change_is_found_with_nobody_asking(hookstate, github, repo, clo
 
     repo.push(files={POLICY: "pushed\n"})
     await github.deliver()
-    clock.ahead += API_LAG_SECONDS
-    with github.quietly():
-        repo.push(files={"README.md": "Unheard\n"})
-    await hookstate.store.try_writing()  # wakes the worker
+    await clock.skip(hookstate, API_LAG_SECONDS)
     await hookstate.idle()
     with github.quietly():
         repo.push(files={POLICY: "swept\n"})
@@ -171,7 +161,7 @@ async def test_no_answer_comes_from_before_an_acknowledged_move(
     await github.deliver()
     with github.quietly():
         repo.push(files={POLICY: "unheard\n"})
-    clock.ahead += API_LAG_SECONDS
+    await clock.skip(hookstate, API_LAG_SECONDS)
     assert await text(hookstate, repo) == "unheard\n"
 
 
