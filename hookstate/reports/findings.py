@@ -93,10 +93,6 @@ def suspended(installation: Installation) -> Finding:
     )
 
 
-def installation_findings(installation: Installation, *_: object) -> Iterator[Finding]:
-    yield suspended(installation)
-
-
 def permission_findings(
     installation: Installation, missing: list[MissingPermission], app: App | None, code: FindingCode
 ) -> Iterator[Finding]:
