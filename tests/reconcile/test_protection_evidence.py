@@ -228,10 +228,11 @@ async def test_a_failed_read_of_environments_is_cleared_by_a_good_one(start, git
     assert (await protection(hookstate, repo))["lastError"] is None
 
 
-async def test_a_refused_read_of_environments_is_repeated_daily(start, github, repo, wait):
+@pytest.mark.parametrize("fault", [NOT_ACCESSIBLE, faults.status(404)], ids=["403", "404"])
+async def test_a_refused_read_of_environments_is_repeated_daily(start, github, repo, wait, fault):
     repo.protect()
     repo.add_environment("preview")
-    refusal = github.fail(NOT_ACCESSIBLE, ENVIRONMENTS, times=math.inf)
+    refusal = github.fail(fault, ENVIRONMENTS, times=math.inf)
     hookstate = await start()
     refusal.clear()
 

@@ -25,7 +25,9 @@ async def read_environments(
 
     async def read(rest: Rest) -> Environments:
         call = rest.open_environments(has_classic=has_classic)
-        return Environments(await unless_refused(call, "plan", "not_found"), check)
+        # A 404 cannot mean that there are none where GraphQL has counted some.
+        answers = ["plan"] if shown.environment_count else ["plan", "not_found"]
+        return Environments(await unless_refused(call, *answers), check)
 
     has_changed = (last.count, last.has_classic_protection) != (check.count, has_classic)
     is_due = has_changed or not last.checked_at
