@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Sequence
+from itertools import compress
 
 import structlog
 
@@ -11,7 +12,6 @@ from store import deliveries
 from store.database import Store
 from store.deliveries import Received
 from store.errors import StatementFailed, Unavailable
-from store.tables.deliveries import Delivery
 
 LARGEST_GROUP = 256
 LONGEST_GATHERING_SECONDS = 0.02
@@ -60,8 +60,9 @@ class Recorder:
         self._committer = None
 
     async def _commit(self, group: list[Waiting]) -> None:
+        arrivals = [received for received, _ in group]
         try:
-            were_new = await record_group(self._store, [received for received, _ in group])
+            were_new = await _write(self._store, arrivals)
         except StatementFailed as error:
             if len(group) == 1:
                 self._refuse(group, error)
@@ -74,6 +75,8 @@ class Recorder:
             for (_, outcome), was_new in zip(group, were_new, strict=True):
                 if not outcome.done():
                     outcome.set_result(was_new)
+            # After the answers, so that GitHub does not wait for the log.
+            asyncio.get_running_loop().call_soon(_log, arrivals, were_new)
 
     def _refuse(self, group: list[Waiting], error: Exception) -> None:
         self._refusing_until = time.monotonic() + REFUSING_SECONDS
@@ -90,27 +93,31 @@ class Recorder:
                 await asyncio.sleep(0)
 
 
-async def record_group(store: Store, group: Sequence[Received]) -> list[bool]:
+async def record_group(store: Store, group: Sequence[Received]) -> None:
+    """For deliveries that nobody is waiting to have answered."""
+    _log(group, await _write(store, group))
+
+
+async def _write(store: Store, group: Sequence[Received]) -> list[bool]:
     """Record in order. A delivery whose own content cannot be applied is kept, marked failed.
 
     Where the database is at fault nothing is kept, so that it can be sent or fetched again.
     """
     try:
-        were_new = await store.write(deliveries.record, group)
+        return await store.write(deliveries.record, group)
     except (Unavailable, StatementFailed):
         raise
     except Exception as error:
         if len(group) > 1:
             half = len(group) // 2
-            return await record_group(store, group[:half]) + await record_group(store, group[half:])
+            return await _write(store, group[:half]) + await _write(store, group[half:])
         [alone] = group
         log.exception("delivery could not be applied", delivery=alone.delivery.id)
-        were_new = await store.write(deliveries.record, [failed(alone.delivery, alone.body, error)])
-    _log([each.delivery for each, was_new in zip(group, were_new, strict=True) if was_new])
-    return were_new
+        return await store.write(deliveries.record, [failed(alone.delivery, alone.body, error)])
 
 
-def _log(recorded: list[Delivery]) -> None:
+def _log(group: Sequence[Received], were_new: list[bool]) -> None:
+    recorded = [each.delivery for each in compress(group, were_new)]
     if len(recorded) > LOGGED_ONE_BY_ONE:
         log.info("deliveries recorded", deliveries=[each.id for each in recorded])
         recorded = [each for each in recorded if each.error]

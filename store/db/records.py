@@ -11,6 +11,7 @@ from typing import Any, Generic, NoReturn, TypeVar, cast
 
 import msgspec
 import sqlalchemy as sa
+from msgspec.structs import astuple
 from sqlmodel import SQLModel
 
 R = TypeVar("R", bound=SQLModel)
@@ -57,7 +58,7 @@ class Layout(Generic[R]):
         return self.struct(*values)
 
     def to_row(self, record: R) -> Row:
-        row = msgspec.structs.astuple(cast(msgspec.Struct, record))
+        row = astuple(record)  # type: ignore[arg-type]
         if not self._json_positions:
             return row
         values = list(row)

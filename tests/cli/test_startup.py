@@ -172,8 +172,12 @@ async def test_sigterm_lets_a_delivery_finish_its_upload(deployment, github):
         writer.write(f"POST {url.path} HTTP/1.1\r\n{lines}\r\n".encode())
         assert b" 100 " in await reader.readuntil(b"\r\n\r\n")
 
+        async def has_stopped_listening():
+            with socket.socket() as probe:
+                return probe.connect_ex((url.host, url.port)) != 0
+
         stopping = asyncio.create_task(server.stop())
-        await asyncio.sleep(0.2)
+        await eventually(has_stopped_listening)
         writer.write(b"{}")
 
         try:

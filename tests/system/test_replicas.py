@@ -102,9 +102,13 @@ async def test_one_delivery_sent_to_two_replicas_at_once_is_applied_once(start, 
 async def test_notify_wakes_a_long_poll_on_another_replica(start, github, repo):
     reader, receiver = [await start(reconciling=False) for _ in range(2)]
     waits = []
+
+    async def is_waiting():
+        return reader.service.waiters._waiting
+
     for _ in range(6):
         poll = asyncio.create_task(reader.get("/v1/events", cursor=await reader.cursor(), wait=30))
-        await asyncio.sleep(0.1)
+        await eventually(is_waiting)
         repo.open_pull()
         began = time.monotonic()
         await github.deliver(url=receiver.webhook_url)
