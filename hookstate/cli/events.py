@@ -101,4 +101,5 @@ def _row(event: "Event") -> tuple[object, ...]:
     step = event_step(event)
     source = "first sight" if event.initial else event.source
     where = step.repository, step.pull_request
-    return event.id, step.at, step.what, *where, step.actor, source, step.detail or None
+    # The id is text, as in the API: a spreadsheet would round a number of this length.
+    return str(event.id), step.at, step.what, *where, step.actor, source, step.detail or None

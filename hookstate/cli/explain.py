@@ -84,6 +84,9 @@ def _print_proof(trigger: "TriggerView") -> None:
     say(f"Head        {trigger.head_sha}")
     say(f"Base        {trigger.base_sha}")
     say(f"Merge base  {trigger.merge_base_sha}")
+    if claim := trigger.claim:
+        holder = claim.holder or "another factory"
+        say(f"Claimed by  {holder} until {claim.expires_at:%H:%M} UTC, attempt {claim.attempt}")
     say(
         "Conflicting files:" if trigger.conflicting_files_complete else "Conflicting files include:"
     )

@@ -9,7 +9,7 @@ from aiohttp import web
 from markupsafe import Markup, escape
 
 from hookstate import __version__
-from hookstate.page import addresses
+from hookstate.page import addresses, forms
 from hookstate.reports import wording
 from hookstate.terminal import harmless
 
@@ -30,9 +30,13 @@ _COMMAND_OR_LINK = re.compile(r"`([^`]+)`|(https?://[\w./:%-]*[\w/])", re.ASCII)
 def render(
     request: web.Request, template: str, *, status: int = 200, **values: object
 ) -> web.Response:
-    shared = {"root": addresses.root(request), "request": request, "visit": None, "health": None}
+    token = forms.token_for(request)
+    shared = {"request": request, "root": addresses.root(request), "token": token}
     text = _templates().get_template(template).render(shared | values)
-    return web.Response(status=status, text=text, content_type="text/html", headers=HEADERS)
+    response = web.Response(status=status, text=text, content_type="text/html", headers=HEADERS)
+    if token and forms.TOKEN_COOKIE not in request.cookies:
+        response.set_cookie(forms.TOKEN_COOKIE, token, httponly=True, samesite="Lax")
+    return response
 
 
 def redirect(request: web.Request, address: str) -> web.Response:
@@ -52,11 +56,12 @@ def _templates() -> jinja2.Environment:
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         finalize=_without_controls,
-        trim_blocks=True,
-        lstrip_blocks=True,
     )
     environment.globals |= {
         "version": __version__,
+        # Until somebody has been admitted.
+        "visit": None,
+        "health": None,
         "address": addresses.address,
         "repository_address": addresses.of_repository,
     }

@@ -6,13 +6,14 @@ from functools import partial
 
 from aiohttp import web
 
-from hookstate.api.errors import ApiError, as_api_error
+from hookstate.api.errors import ApiError, Code, as_api_error
 from hookstate.api.routing import ROUTES, WebHandler
 from hookstate.page import addresses
+from hookstate.page.forms import is_cross_site, read_form
 from hookstate.page.rendering import HEADERS, redirect, render, stylesheet
 from hookstate.page.screens import events, operations, overview, pulls, reconcile, repositories
-from hookstate.page.sessions import Sessions, is_cross_site
-from hookstate.page.visit import Visit, read_form
+from hookstate.page.sessions import Sessions
+from hookstate.page.visit import Visit
 from hookstate.server.service import Service
 from ingest import WEBHOOK_PATH
 from store.errors import StoreError
@@ -30,11 +31,16 @@ SCREENS: list[tuple[str, str, Screen]] = [
     ("GET", "/repositories/{owner}/{name}/pulls/{number}", pulls.show),
     ("GET", "/conflicts", pulls.show_conflicts),
     ("GET", "/events", events.show_list),
-    ("GET", "/failing-reads", operations.show_failing_reads),
+    ("GET", "/reads", operations.show_reads),
     ("GET", "/deliveries", operations.show_deliveries),
     ("GET", "/reconcile", reconcile.show_progress),
     ("POST", "/reconcile", reconcile.start),
 ]
+# A database's own words may name its host or its file, and the visitor may be a stranger.
+_STORE_PROBLEMS: dict[Code, str] = {
+    "store_unavailable": "the database is unavailable",
+    "internal_error": "the database refused a query; hookstate's log has the reason",
+}
 
 
 class StatusPage:
@@ -79,7 +85,7 @@ async def _answer(
     handler: WebHandler, request: web.Request, visit: Visit | None = None
 ) -> web.Response:
     try:
-        if request.method == "POST" and is_cross_site(request):
+        if request.method == "POST" and await is_cross_site(request):
             raise ApiError("forbidden", "this form was sent from another site")
         return await handler(request)
     except (ApiError, StoreError) as failure:
@@ -91,8 +97,7 @@ def _problem(request: web.Request, failure: ApiError, visit: Visit | None = None
     if error.code == "unauthorized" or error.required_permission == "git.read":
         asked_for = addresses.asked_for(request) if request.method == "GET" else ""
         return _ask_for_key(request, failure, asked_for)
-    # A database's own words may name its host or its file, and this may be a stranger.
-    message = "the database is unavailable" if error.code == "store_unavailable" else error.message
+    message = _STORE_PROBLEMS.get(error.code, error.message)
     return render(request, "problem.html", status=failure.status, problem=message, visit=visit)
 
 

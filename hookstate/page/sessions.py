@@ -90,19 +90,6 @@ class Sessions:
         return hmac.digest(signing_key, message, "sha256").hex()
 
 
-def is_cross_site(request: web.Request) -> bool:
-    """SameSite lets another port or subdomain through, and does not guard signing in.
-
-    A browser always sends one of these headers with a POST; a client with neither is no browser.
-    """
-    if site := request.headers.get("Sec-Fetch-Site"):
-        return site not in ("same-origin", "none")
-    if origin := request.headers.get("Origin"):
-        hosts = request.host, request.headers.get("X-Forwarded-Host")
-        return origin.partition("://")[2] not in hosts
-    return False
-
-
 def _is_behind_https(request: web.Request) -> bool:
     hints = (request.headers.get(name, "") for name in ("X-Forwarded-Proto", "Origin"))
     return any(hint.lower().startswith("https") for hint in hints)

@@ -1,13 +1,12 @@
 """One request for a page, once its key has been accepted."""
 
 from typing import Any, TypeVar
-from urllib.parse import parse_qsl
 
 import msgspec
 from aiohttp import web
 
 from hookstate.api.paging import Paged, PageSize
-from hookstate.api.routing import Params, parse_params, read_whole
+from hookstate.api.routing import Params, parse_params
 from hookstate.page.rendering import render
 from hookstate.server.service import Service
 from store.tables.tenants import Key
@@ -42,7 +41,3 @@ class Visit:
         return render(
             self.request, template, visit=self, health=health, now=self.store.clock(), **values
         )
-
-
-async def read_form(request: web.Request) -> dict[str, str]:
-    return dict(parse_qsl((await read_whole(request, "form")).decode(errors="replace")))

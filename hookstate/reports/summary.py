@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from typing import NamedTuple, get_args
 
 from hookstate.reports.access import AccessReport
-from hookstate.reports.access import read_reports as read_reports
 from hookstate.reports.findings import Finding
 from store.findings import FINDING_LEVELS, FindingCode, Level
 from store.vocabulary import AccessStatus

@@ -102,12 +102,26 @@ async def test_forms_work_only_from_this_site_and_https_makes_the_cookie_secure(
             {"Origin": "null"},
         ):
             refused = await send(hookstate, path, form, Cookie=cookie, **elsewhere)
-            assert (refused.status, "Set-Cookie" in refused.headers) == (403, False)
+            assert refused.status == 403
+            assert COOKIE not in str(refused.headers)
 
     plain = await send(hookstate, "/sign-in", form, Origin=hookstate.url)
     proxied = await send(hookstate, "/sign-in", form, X_Forwarded_Proto="https")
     assert "Secure" not in plain.headers["Set-Cookie"]
     assert "Secure" in proxied.headers["Set-Cookie"]
+
+
+async def test_forms_work_over_plain_http_behind_a_proxy_that_changes_the_host(hookstate):
+    shown = await send(hookstate, "/repositories/acme/web")
+    token = re.search(r'name="token" value="(\w+)"', shown.body)[1]
+    browser = {
+        "Origin": "http://tools.internal",
+        "Cookie": shown.headers["Set-Cookie"].split(";")[0],
+    }
+
+    for sent, status in {token: 303, "guessed": 403, "ü": 403}.items():
+        form = {"key": hookstate.key, "token": sent}
+        assert (await send(hookstate, "/sign-in", form, **browser)).status == status
 
 
 async def test_a_session_ends_by_signing_out_by_age_or_with_its_key(start, repo):
@@ -207,7 +221,7 @@ async def test_no_page_shows_a_factory_anything_from_outside_it(start, github, r
     for hidden in ("acme/", "payroll", "secret-plan", secret.head_sha[:7], "<svg", "Degraded"):
         assert hidden not in shown
         assert hidden in "".join(everything.values())
-    assert "acme/payroll" in everything["/failing-reads"]
+    assert "acme/payroll" in everything["/reads"]
     assert not re.search(r"\bNone\b[^ .]|GET /v1|\b1 reads", "".join(everything.values()))
     for path in ("acme/payroll", unreadable.id, "labs/moved/pulls/1"):
         assert (await tenant.get(f"/repositories/{path}")).status == 404

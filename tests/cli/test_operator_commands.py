@@ -65,12 +65,13 @@ async def test_status_on_a_new_database_says_what_is_missing(deployment):
 
 
 async def test_control_characters_reach_the_terminal_and_the_log_as_text(deployment, github):
+    github.app_permissions["administration"] = "read"
     with github.quietly():
         web = github.install("acme").add_repository("web", default_branch=UNRULY)
-        web.add_ruleset(name=UNRULY, rule="deletion")
     key = await deployment.create_key()
     loud = deployment.server(LOG_FORMAT="text", LOG_LEVEL="debug", SETTLE_SECONDS=1)
     async with loud as server, aiohttp.ClientSession() as session:
+        web.add_ruleset(name=UNRULY, rule="deletion")
         web.open_pull(f"{UNRULY}!", conflicting=True)
         await github.deliver(url=server.webhook_url)
         await eventually(Gateway(session, server.url, key).triggers)

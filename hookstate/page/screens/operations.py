@@ -8,7 +8,7 @@ from hookstate.api.errors import ApiError
 from hookstate.api.paging import Place
 from hookstate.page.visit import Listing, Visit
 from store import deliveries
-from store.queries import health
+from store.queries import health, operations
 from store.scalars import Text
 from store.views.deliveries import delivery_view
 
@@ -17,12 +17,13 @@ class FailingReads(Listing):
     pass
 
 
-async def show_failing_reads(visit: Visit) -> web.Response:
+async def show_reads(visit: Visit) -> web.Response:
     params = visit.params(FailingReads)
     seen = params.after(Place, 0)
     found = await visit.store.scan(health.failing_reads, visit.factory, seen, params.wanted)
     page = params.page(list(enumerate(found, seen + 1)), itemgetter(0), itemgetter(1))
-    return await visit.render("failing_reads.html", params=params, page=page)
+    queue = await visit.store.scan(operations.queue_depths) if visit.sees_all else []
+    return await visit.render("reads.html", params=params, page=page, queue=queue)
 
 
 class Deliveries(Listing, kw_only=True):

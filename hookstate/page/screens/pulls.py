@@ -3,13 +3,14 @@
 from operator import attrgetter, itemgetter
 
 from aiohttp import web
+from yarl import URL
 
 from hookstate.api.names import FullName, NamePart
 from hookstate.api.paging import Place
 from hookstate.api.routes.pulls import PullNumber
 from hookstate.page.visit import Listing, Visit
 from hookstate.reports import explanations
-from store.queries import pulls, triggers
+from store.queries import pulls, repositories, triggers
 from store.vocabulary import TriggerFilter
 
 
@@ -55,4 +56,6 @@ async def show(visit: Visit) -> web.Response:
         params.number,
         visit.service.settings.settle_seconds,
     )
-    return await visit.render("pull.html", explanation=told)
+    app = await visit.store.read(repositories.app)
+    github = app and URL(app.settings_url).origin()
+    return await visit.render("pull.html", explanation=told, github=github)

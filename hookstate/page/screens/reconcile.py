@@ -8,8 +8,9 @@ from hookstate.api.names import FullName, OpaqueId
 from hookstate.api.rate_limit import spend_github_request
 from hookstate.api.routing import Params
 from hookstate.page.addresses import address
+from hookstate.page.forms import read_form
 from hookstate.page.rendering import redirect
-from hookstate.page.visit import Visit, read_form
+from hookstate.page.visit import Visit
 from store.db.transaction import Transaction
 from store.queries import operations
 from store.queue import runs
