@@ -105,8 +105,11 @@ def _sweep(evidence: Evidence, job: SweepState, interval: float, now: float) -> 
 
 
 def _why_behind(evidence: Evidence, job: SweepState, interval: float, now: float) -> str | None:
-    # A first sweep that failed is finished by its retries, and by the work that they lead to.
-    if job.finished_at is None or (job.succeeded_at is None and evidence.is_sweeping):
+    # One that could not list some repositories goes on in the retries, and in what they find.
+    has_more_to_find = evidence.is_sweeping or any(
+        each.job == "installations" and each.cause != "unreadable" for each in evidence.troubles
+    )
+    if job.finished_at is None or (job.succeeded_at is None and has_more_to_find):
         return "the first sweep has not finished"
     if is_overdue(job, interval, now):
         return "overdue"
@@ -122,6 +125,6 @@ def _troubled(name: str, troubles: list[Trouble]) -> Dependency:
     if first.cause == "unreadable":
         message = f"{first.repository} {message}"
     if first.error:
-        message += f" ({first.error})"
+        message = first.error if first.cause == "outage" else f"{message} ({first.error})"
     until = first.until if first.cause == "rate_limited" else None
     return Dependency(name, "degraded", message, moment(first.since), moment(until))

@@ -15,7 +15,7 @@ from store.db.records import table
 from store.db.sql import among, as_list, param, using_index
 from store.db.transaction import Cause, Transaction
 from store.facts import Fact
-from store.queue import runs, troubles
+from store.queue import runs, sweeps, troubles
 from store.queue.kinds import KINDS
 from store.queue.work import Subject, installation_of, is_worth_reading, load_subjects
 from store.tables.installations import Installation, Repository
@@ -138,7 +138,7 @@ def acquire(tx: Transaction, kind: str, lane: Lane) -> Lease | None:
         subject = subjects.get(work.subject)
         if work.subject not in subjects or not is_worth_reading(tx, kind, subject):
             tx.delete(work)
-            troubles.clear_failures(tx, [work])
+            sweeps.note_mended(tx, troubles.clear_failures(tx, [work]))
             waiting.finish(work.subject, subject)
         elif installation_of(subject) != work.installation_id:
             work.installation_id = installation_of(subject)
@@ -199,7 +199,7 @@ def _note_troubles(tx: Transaction, lease: Lease, results: list[tuple[Work, Outc
         elif isinstance(outcome, Deferred) and outcome.is_rate_limited:
             troubles.note_holdup(tx, lease.installation_id, "rate_limited", outcome.until)
     if done:
-        troubles.clear_failures(tx, done)
+        sweeps.note_mended(tx, troubles.clear_failures(tx, done))
         troubles.clear_holdup(tx, lease.installation_id, "no_answer")
 
 

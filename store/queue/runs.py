@@ -216,6 +216,7 @@ def _save(tx: Transaction, run: Run) -> None:
 
 def _save_sweep(tx: Transaction, run: Run) -> None:
     state = sweep_state(tx, run.job)
+    had_succeeded = state.succeeded_at is not None
     state.advanced_at = max(tx.now, run.waiting_until or 0)
     if run.finished_at:
         state.run_id = None if state.run_id == run.id else state.run_id
@@ -227,6 +228,16 @@ def _save_sweep(tx: Transaction, run: Run) -> None:
         if not (found_too_late or (run.failed and troubles.has_widespread_failure(tx, run.job))):
             state.succeeded_at = tx.now
     tx.put(state)
+    if run.job == "installations" and state.succeeded_at and not had_succeeded:
+        _repeat_failed_first_sweeps(tx)
+
+
+def _repeat_failed_first_sweeps(tx: Transaction) -> None:
+    """They ended before the repositories were found."""
+    for job in ("protection", "pulls"):
+        state = sweep_state(tx, job)
+        if state.finished_at and not (state.succeeded_at or state.run_id):
+            start(tx, job)
 
 
 def _is_full_sweep(run: Run) -> bool:

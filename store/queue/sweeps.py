@@ -1,16 +1,17 @@
-"""Starting each job's full sweep when its interval has passed."""
+"""Full sweeps: when each starts, and when one that failed counts as mended."""
 
 from collections.abc import Mapping, Sequence
 from typing import cast
 
 from store.db.transaction import Transaction
 from store.queries.health import CLOCK_SKEW_SECONDS
-from store.queue import runs
+from store.queue import runs, troubles
 from store.queue.fan_out import Page, fan_out, step
 from store.queue.kinds import KINDS, WorkKind
 from store.queue.work import APP, Subject, enqueue_each
 from store.tables.installations import Repository
 from store.tables.queue import Work
+from store.tables.troubles import Failure
 from store.vocabulary import HOUR, JobName
 
 # A sweep that has stood still for this long is not waited for.
@@ -46,6 +47,21 @@ def start_or_top_up(tx: Transaction, job: JobName) -> None:
         fan_out(tx, _top_up_page, argument=kind)
     else:
         _top_up(tx, kind, [None])
+
+
+def note_mended(tx: Transaction, mended: Sequence[Failure]) -> None:
+    """Once the retries have mended all that failed, the last sweep counts as having succeeded."""
+    for job in {failure.job for failure in mended}:
+        state = runs.sweep_state(tx, job)
+        if troubles.has_widespread_failure(tx, job):
+            continue
+        if job == "installations" and state.finished_at and not state.succeeded_at:
+            # The first sweep failed to find what there is to read, so it is made again.
+            start_or_top_up(tx, job)
+        else:
+            state.succeeded_at = state.finished_at
+            state.last_error = state.last_error if troubles.has_failure(tx, job) else None
+            tx.put(state)
 
 
 @step("top up")

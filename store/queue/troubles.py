@@ -8,7 +8,7 @@ from store.db.transaction import Transaction
 from store.queries.health import IS_CURRENT
 from store.queue.kinds import KINDS
 from store.tables.installations import Repository
-from store.tables.queue import SweepState, Work
+from store.tables.queue import Work
 from store.tables.troubles import Failure, FailureCause, Holdup, HoldupCause
 from store.vocabulary import JobName
 
@@ -41,19 +41,14 @@ def note_failure(tx: Transaction, work: Work, cause: FailureCause, error: str) -
     tx.put(failure)
 
 
-def clear_failures(tx: Transaction, mended: list[Work]) -> None:
-    """Once its last failure is mended, a sweep counts as having succeeded."""
-    keys = [(work.kind, work.subject) for work in mended]
+def clear_failures(tx: Transaction, done: list[Work]) -> list[Failure]:
+    """Returns those that there were."""
+    keys = [(work.kind, work.subject) for work in done]
     tx.preload(Failure, keys)
-    failures = [failure for key in keys if (failure := tx.get(Failure, key))]
-    for failure in failures:
+    mended = [failure for key in keys if (failure := tx.get(Failure, key))]
+    for failure in mended:
         tx.delete(failure)
-    for job in {failure.job for failure in failures}:
-        if (state := tx.get(SweepState, job)) and not has_widespread_failure(tx, job):
-            # A first sweep that failed may not even have found what there is to read.
-            state.succeeded_at = state.succeeded_at and state.finished_at
-            state.last_error = state.last_error if has_failure(tx, job) else None
-            tx.put(state)
+    return mended
 
 
 def has_failure(tx: Transaction, job: JobName) -> bool:

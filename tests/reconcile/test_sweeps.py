@@ -1,7 +1,9 @@
 """Sweeps: the first ones, large ones, and those that wait for quota."""
 
+import pytest
 import sqlalchemy as sa
 
+from fixtures.github import faults
 from store.db.records import table
 from store.queries import repositories
 from store.queue import fan_out, runs, sweeps
@@ -28,8 +30,12 @@ def asks_for_pulls(request):
     return "pullRequests" in request.query
 
 
-async def test_the_first_sweeps_wait_for_what_they_find(tmp_path, github, database_url):
+@pytest.mark.parametrize("failed_calls", [0, 3], ids=["at-once", "after-an-outage"])
+async def test_the_first_sweeps_wait_for_what_they_find(
+    tmp_path, github, database_url, failed_calls
+):
     install(github, "acme", 3)
+    github.fail(faults.SERVER_ERROR, "/app/installations", times=failed_calls)
     gate = github.hold(when=asks_for_pulls)
     async with serving(tmp_path, github, database_url=database_url) as hookstate:
         await gate.reached()
@@ -39,13 +45,17 @@ async def test_the_first_sweeps_wait_for_what_they_find(tmp_path, github, databa
         gate.release()
         await hookstate.swept()
 
-        found = {run["job"]: run for run in await hookstate.every("/v1/reconcile-runs")}
-        # The App, the installation's listing, and each repository.
-        assert found["pulls"]["counts"] == {"total": 5, "done": 5, "failed": 0}
-        assert found["protection"]["counts"]["done"] >= 5
-        assert (await hookstate.health())["status"] == "healthy"
-    assert sum(each.route == "/app/installations" for each in github.requests) == 1
-    assert sum(map(asks_for_pulls, github.requests)) == 1
+        found = {run["job"]: run for run in (await hookstate.every("/v1/reconcile-runs"))[::-1]}
+        # Each repository. A sweep that had to find them also counts the two listings.
+        reads = 3 if failed_calls else 5
+        assert found["pulls"]["counts"] == {"total": reads, "done": reads, "failed": 0}
+        assert found["protection"]["counts"]["done"] >= reads
+        health = await hookstate.health()
+        assert health["status"] == "healthy"
+        assert all(each["lastGoodReadAt"] for each in health["dependencies"][1:])
+    listings = [each for each in github.requests if each.route == "/app/installations"]
+    if not failed_calls:
+        assert (len(listings), sum(map(asks_for_pulls, github.requests))) == (1, 1)
 
 
 async def test_a_large_sweep_begins_in_pages_and_does_not_pile_up(start, github):
