@@ -55,13 +55,13 @@ def note_mended(tx: Transaction, mended: Sequence[Failure]) -> None:
         state = runs.sweep_state(tx, job)
         if troubles.has_widespread_failure(tx, job):
             continue
-        if job == "installations" and state.finished_at and not state.succeeded_at:
-            # The first sweep failed to find what there is to read, so it is made again.
-            start_or_top_up(tx, job)
-        else:
+        if state.succeeded_at or job != "installations":
             state.succeeded_at = state.finished_at
             state.last_error = state.last_error if troubles.has_failure(tx, job) else None
             tx.put(state)
+        elif state.finished_at and not state.run_id:
+            # The first sweep failed to find what there is to read, so it is made again.
+            runs.start(tx, job)
 
 
 @step("top up")
