@@ -11,7 +11,18 @@ import click
 
 from benchmarks import machine
 from benchmarks.report import Row, markdown, progress
-from benchmarks.sections import github, history, ingest, mixed, postgres, queue, reads, waiters
+from benchmarks.sections import (
+    github,
+    history,
+    ingest,
+    mixed,
+    operators,
+    postgres,
+    queue,
+    reads,
+    waiters,
+)
+from benchmarks.sections.reads import files
 from benchmarks.sizes import FULL, QUICK, Sizes
 
 SECTIONS: dict[str, Callable[[Path, Sizes], AsyncIterator[Row]]] = {
@@ -20,6 +31,8 @@ SECTIONS: dict[str, Callable[[Path, Sizes], AsyncIterator[Row]]] = {
     "mixed": mixed.measure,
     "waiters": waiters.measure,
     "reads": reads.measure,
+    "files": files.measure,
+    "operators": operators.measure,
     "github": github.measure,
     "queue": queue.measure,
     "postgres": postgres.measure,

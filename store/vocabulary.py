@@ -30,11 +30,6 @@ DeliveryRoute = Literal["webhook", "delivery_log"]
 JobName = Literal["installations", "protection", "pulls", "deliveries"]
 RunStatus = Literal["queued", "running", "succeeded", "failed"]
 
-AppWork = Literal["app", "deliveries"]
-InstallationWork = Literal["installation", "repositories"]
-RepositoryWork = Literal["repository", "protection", "bypass", "environments", "pulls", "conflicts"]
-WorkKind = Literal[AppWork, InstallationWork, RepositoryWork]
-
 KeyPermission = Literal[
     "git.read", "conflicts.claim", "reconcile.run", "metrics.read", "factories.manage"
 ]

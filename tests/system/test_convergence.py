@@ -1,11 +1,10 @@
 """Whatever happens to deliveries, the store ends at GitHub's state and the feed tells it all."""
 
-from contextlib import suppress
-from store.vocabulary import DAY
 import asyncio
 import itertools
 import os
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -20,6 +19,7 @@ from hypothesis.stateful import (
 )
 
 from fixtures.github import BUILD_PERMISSIONS
+from store.vocabulary import DAY
 from tests.support.simulation import WITH_RULESET_EVENTS, simulating
 
 pytestmark = pytest.mark.database
