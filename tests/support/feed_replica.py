@@ -88,10 +88,11 @@ class FeedReplica:
 
     def _on_repository(self, action, data, event):
         id = data["repositoryId"]
+        if action == "added":
+            self._may_be_told_again |= {key for key in self.pulls if key[0] == id}
         if action == "removed":
             assert self.repositories.pop(id, None), f"removed twice: {event}"
             self.protections.pop(id, None)
-            self._may_be_told_again |= {key for key in self.pulls if key[0] == id}
         elif action == "added" or id in self.repositories:
             assert (id in self.repositories) != (action == "added"), f"added twice: {event}"
             _must_change(self.repositories.get(id), pick(data, REPOSITORY), event)

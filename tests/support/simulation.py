@@ -186,7 +186,7 @@ class Simulation:
             pull = repo.pulls[trigger["pullRequest"]]
             tips = pull.head_tip, repo.branches[answer.data["baseRef"]]
             assert (answer.data["headSha"], answer.data["baseSha"]) == tips, answer.data
-            assert not (repo.archived or pull.hidden or repo.installation.suspended), answer.data
+            assert not any((repo.archived, pull.hidden, repo.installation.suspended)), answer.data
 
     async def jump_ahead_and_back(self, seconds):
         """Only the service's clock is wrong, and only for a moment."""
