@@ -69,7 +69,7 @@ async def or_failure(call: Awaitable[T]) -> T | GitHubError:
 
 async def _seconds_ahead(github: GitHub) -> float | None:
     """Of GitHub's clock. A refusal is dated too, and that is when the clock matters most."""
-    headers = {"Authorization": await github.app.identity.authorization() or ""}
+    headers = {"Authorization": await github.app.identity.credential.authorization() or ""}
     try:
         url = f"{github.api_url}/app"
         async with github.session.get(url, headers=headers, allow_redirects=False) as answer:

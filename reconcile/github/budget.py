@@ -72,8 +72,7 @@ class Budget:
         finally:
             self._in_flight[resource] -= 1
             refund = Spent(booking.until, 0, -booking.seconds)
-            cost = Spent(self._minute.counts_until(self.clock()), 0, time.monotonic() - began)
-            self._spend(resource, refund, cost)
+            self._spend(resource, refund, self._minute.cost(time.monotonic() - began, self.clock()))
 
     async def note_outcome(
         self, resource: str, headers: Mapping[str, str], failure: GitHubError | None
@@ -124,7 +123,8 @@ class Budget:
             name: limits.summed([*quota.last_minute, *unshared.get(name, ())], self.clock())
             for name, quota in quotas.items()
         }
-        return self._minute.share_used(spent, resource) < limits.SHARE_OF_MINUTE[priority]
+        used = self._minute.share_used(spent, resource, self._in_flight.total())
+        return used < limits.SHARE_OF_MINUTE[priority]
 
     def _spend(self, resource: str, *spent: Spent) -> None:
         self._unshared[resource] = limits.summed([*self._unshared[resource], *spent], self.clock())

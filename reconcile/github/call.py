@@ -10,7 +10,7 @@ from gidgethub.aiohttp import GitHubAPI
 from prometheus_client import Counter
 
 from reconcile.github import network
-from reconcile.github.credentials import AppIdentity
+from reconcile.github.credentials import AppJwt
 from reconcile.github.failures import (
     GitHubError,
     TokenRejected,
@@ -44,7 +44,8 @@ class Call(GitHubAPI):
     def __init__(
         self, client: "Client", rest_shape: Any = None, etags: Any = None, nodes: int = 1
     ) -> None:
-        self._github, self._client, self._identity = client.github, client, client.identity
+        self._github, self._client = client.github, client
+        self._credential = client.identity.credential
         session, api_url = self._github.session, self._github.api_url
         super().__init__(session, "hookstate", base_url=api_url, cache=etags)
         self._shape, self._nodes = rest_shape, nodes
@@ -56,17 +57,17 @@ class Call(GitHubAPI):
         pauses = (backoff(attempt, longest=2) / 5 for attempt in range(1, ATTEMPTS))
         young_token_pauses = iter(YOUNG_TOKEN_PAUSES)
         while True:
-            authorization = await self._identity.authorization()
+            authorization = await self._credential.authorization()
             signed = {**headers, "authorization": authorization} if authorization else headers
             try:
                 response = await self._attempt(method, url, signed, body)
             except GitHubError as failure:
                 _REQUESTS.labels(self._resource, type(failure).__name__.lower()).inc()
-                if isinstance(failure, TokenRejected) and self._identity.is_young(authorization):
+                if isinstance(failure, TokenRejected) and self._credential.is_young(authorization):
                     pause = next(young_token_pauses, None)
                 else:
                     if isinstance(failure, TokenRejected):
-                        self._identity.discard(authorization)
+                        self._credential.discard(authorization)
                     pause = next(pauses, None) if _may_pass_at_once(failure) else None
                 if pause is None:
                     raise
@@ -90,7 +91,7 @@ class Call(GitHubAPI):
         if status in REDIRECTS:
             where = network.origin_of(location)
             raise Unreachable(f"GitHub's address redirects to {where}", "redirect")
-        if self._resource == "graphql" or status == 304:
+        if self._resource == "graphql" or (status == 304 and "if-none-match" in headers):
             return status, answer_headers, answer
         # It is JSON once trimmed, whatever a proxy has labelled it.
         kept = {"content-type": "application/json"}
@@ -98,13 +99,13 @@ class Call(GitHubAPI):
             kept["etag"] = etag
         if more := network.next_page(url, answer_headers.get("link", "")):
             kept["link"] = f'<{more}>; rel="next"'
-        return status, kept, self._trim(answer)
+        return 200, kept, self._trim(answer)
 
     async def _exchange(
         self, method: str, url: str, headers: Mapping[str, str], body: bytes
     ) -> Response:
         """One request and its answer, within the budget."""
-        client, identity, budget = self._client, self._identity, self._identity.budget
+        client, budget = self._client, self._client.identity.budget
         # A job that gave up now would waste its earlier answers. Nobody waits on a job's behalf.
         is_patient = client.has_answers and client.priority != Priority.VERIFY
         try:
@@ -120,13 +121,13 @@ class Call(GitHubAPI):
             answer_headers,
             answer,
             graphql=self._resource == "graphql",
-            as_app=isinstance(identity, AppIdentity),
-            now=identity.clock(),
+            as_app=isinstance(self._credential, AppJwt),
+            now=self._github.clock(),
             strikes=budget.strikes,
         )
         await budget.note_outcome(self._resource, answer_headers, refusal)
         if not isinstance(refusal, Transient):
-            identity.note_accepted(headers.get("authorization"))
+            self._credential.note_accepted(headers.get("authorization"))
         if refusal and status not in REDIRECTS:
             raise refusal
         client.has_answers = True
@@ -135,8 +136,8 @@ class Call(GitHubAPI):
     async def _send(
         self, method: str, url: str, headers: Mapping[str, str], body: bytes
     ) -> Response:
-        identity, timed_out = self._identity, False
-        identity.unanswered_since = identity.unanswered_since or identity.clock()
+        identity, timed_out = self._client.identity, False
+        identity.unanswered_since = identity.unanswered_since or self._github.clock()
         versioned = {**headers, "X-GitHub-Api-Version": API_VERSION}
         try:
             async with self._github.session.request(

@@ -2,20 +2,21 @@
 
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
-from functools import cache, partial
+from functools import cache
 from types import GenericAlias
 from typing import Any, TypeVar
 
 import aiohttp
 import msgspec
-from cachetools import TTLCache
+from cachetools import LRUCache, TTLCache
 from gidgethub import GraphQLException, QueryError
 from yarl import URL
 
 from reconcile.github.budget import Budget
 from reconcile.github.call import Call
-from reconcile.github.credentials import AppIdentity, Identity, InstallationIdentity
+from reconcile.github.credentials import AppJwt, Credential, InstallationToken
 from reconcile.github.failures import GraphQLError, Refused, Transient, UnexpectedShape
+from reconcile.github.identity import Identity
 from reconcile.github.limits import UNKNOWN_LIMITS, MinuteLimits
 from reconcile.github.network import open_session
 from store.database import Store
@@ -27,7 +28,9 @@ T = TypeVar("T")
 
 # GitHub ends a query itself after 10 s.
 TIMEOUT_SECONDS = 15
-IDLE_INSTALLATION_SECONDS = 3600
+IDLE_TOKEN_SECONDS = 3600
+# Of the other installations only the token is kept, so that memory stays flat with thousands.
+IDENTITIES_KEPT = 500
 
 
 class _Token(msgspec.Struct):
@@ -52,26 +55,27 @@ class GitHub:
         self.api_url = api_url
         self.is_enterprise_server = api_url.endswith("/api/v3")
         self.graphql_url = f"{api_url.removesuffix('/v3')}/graphql"
-        app = AppIdentity(Budget(APP, store, UNKNOWN_LIMITS, self.clock), app_id, private_key)
+        app = Identity(AppJwt(app_id, private_key), Budget(APP, store, UNKNOWN_LIMITS, self.clock))
         self.app = Client(self, app, Priority.VERIFY)
         # Its small quota belongs to this machine's address, and must not hold up the App.
-        nobody = Identity(Budget(APP, None, UNKNOWN_LIMITS, self.clock))
+        nobody = Identity(Credential(), Budget(APP, None, UNKNOWN_LIMITS, self.clock))
         self.anonymous = Client(self, nobody, Priority.VERIFY)
-        self._installations: TTLCache[int, InstallationIdentity] = TTLCache(
-            2**20, IDLE_INSTALLATION_SECONDS
-        )
+        self._tokens: TTLCache[int, InstallationToken] = TTLCache(2**20, IDLE_TOKEN_SECONDS)
+        self._identities: LRUCache[InstallationToken, Identity] = LRUCache(IDENTITIES_KEPT)
 
     def installation(
         self, installation_id: int, token_epoch: int | None, priority: int
     ) -> "Client":
-        identity = self._installations.get(installation_id) or InstallationIdentity(
-            Budget(installation_id, self._store, self._limits, self.clock),
-            partial(self._mint, installation_id),
+        token = self._tokens.get(installation_id) or InstallationToken(
+            installation_id, self._mint, self.clock
         )
-        self._installations[installation_id] = identity
+        self._tokens[installation_id] = token
         if token_epoch is not None:
-            identity.require_epoch(token_epoch)
-        return Client(self, identity, priority)
+            token.require_epoch(token_epoch)
+        if token not in self._identities:
+            budget = Budget(installation_id, self._store, self._limits, self.clock)
+            self._identities[token] = Identity(token, budget)
+        return Client(self, self._identities[token], priority)
 
     async def _mint(self, installation_id: int) -> tuple[str, float]:
         try:
@@ -112,7 +116,8 @@ class Client:
         await self.identity.budget.raise_if_blocked(self.priority)
 
     async def discard_token(self) -> None:
-        self.identity.discard(await self.identity.authorization())
+        credential = self.identity.credential
+        credential.discard(await credential.authorization())
 
     async def get(self, path: str, shape: type[T], **variables: Any) -> T:
         return msgspec.convert(await self._cached(path, shape).getitem(path, variables), shape)

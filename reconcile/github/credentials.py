@@ -1,41 +1,26 @@
-"""Who a call is made as. Tokens live in memory only."""
+"""What a call is authorized with. Tokens live in memory only."""
 
 import asyncio
 import time
-from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from functools import lru_cache
-from typing import Any
 
-from cachetools import LRUCache, TTLCache
 from gidgethub.apps import get_jwt
 
-from reconcile.github.budget import Budget
+from store.vocabulary import Clock
 
 JWT_REUSE_SECONDS = 300
 # GitHub may refuse a token for its first few seconds, and would refuse the next one as long.
 YOUNG_TOKEN_SECONDS = 15
-SMALL_BATCHES_SECONDS = 600
-# Enough pages for an installation of 25,000 repositories.
-ANSWERS_KEPT = 250
 
-Mint = Callable[[], Awaitable[tuple[str, float]]]
+# From an installation's id to a new token and when it expires.
+Mint = Callable[[int], Awaitable[tuple[str, float]]]
 
 
-class Identity:
-    """By itself, nobody: for the few things that GitHub tells anyone."""
-
-    def __init__(self, budget: Budget) -> None:
-        self.budget, self.clock = budget, budget.clock
-        # When the first call was sent that GitHub has not answered, nor any after it.
-        self.unanswered_since: float | None = None
-        # For each query that GitHub lately found too heavy, a size that it took.
-        self.batch_sizes: TTLCache[str, int] = TTLCache(8, SMALL_BATCHES_SECONDS)
+class Credential:
+    """By itself, none: for the few things that GitHub tells anyone."""
 
     async def authorization(self) -> str | None:
-        return None
-
-    def etags_for(self, template: str) -> LRUCache[str, Any] | None:
         return None
 
     def is_young(self, authorization: str | None) -> bool:
@@ -49,9 +34,8 @@ class Identity:
         """GitHub has rejected this; do not offer it again."""
 
 
-class AppIdentity(Identity):
-    def __init__(self, budget: Budget, app_id: str, private_key: str) -> None:
-        super().__init__(budget)
+class AppJwt(Credential):
+    def __init__(self, app_id: str, private_key: str) -> None:
         self._jwt = lru_cache(1)(lambda period: get_jwt(app_id=app_id, private_key=private_key))
 
     async def authorization(self) -> str:
@@ -59,27 +43,20 @@ class AppIdentity(Identity):
         return f"Bearer {self._jwt(time.time() // JWT_REUSE_SECONDS)}"
 
 
-class InstallationIdentity(Identity):
-    def __init__(self, budget: Budget, mint: Mint) -> None:
-        super().__init__(budget)
-        # gidgethub keys its cache by URL alone, so installations must never share one.
-        self._etags: dict[str, LRUCache[str, Any]] = defaultdict(lambda: LRUCache(ANSWERS_KEPT))
-        self._mint = mint
+class InstallationToken(Credential):
+    def __init__(self, installation_id: int, mint: Mint, clock: Clock) -> None:
+        self._installation_id, self._mint, self._clock = installation_id, mint, clock
         self._minting = asyncio.Lock()
         self._authorization = ""
         self._minted_at = self._young_until = self._usable_until = 0.0
         self._wanted_epoch = self._token_epoch = 0
-
-    def etags_for(self, template: str) -> LRUCache[str, Any]:
-        """One cache for each route, or single reads would push out the listing's pages."""
-        return self._etags[template]
 
     def require_epoch(self, epoch: int) -> None:
         """A token keeps the permissions it was minted with, so a new grant needs a new token."""
         self._wanted_epoch = max(epoch, self._wanted_epoch)
 
     def is_young(self, authorization: str | None) -> bool:
-        return authorization == self._authorization and self.clock() < self._young_until
+        return authorization == self._authorization and self._clock() < self._young_until
 
     def note_accepted(self, authorization: str | None) -> None:
         if authorization == self._authorization:
@@ -92,12 +69,12 @@ class InstallationIdentity(Identity):
     async def authorization(self) -> str:
         async with self._minting:
             # One from the future was minted while the clock ran ahead, so its age is unknown.
-            is_usable = self._minted_at <= self.clock() < self._usable_until
+            is_usable = self._minted_at <= self._clock() < self._usable_until
             if self._token_epoch != self._wanted_epoch or not is_usable:
                 epoch = self._wanted_epoch
-                token, expires_at = await self._mint()
+                token, expires_at = await self._mint(self._installation_id)
                 self._authorization, self._token_epoch = f"token {token}", epoch
-                now = self._minted_at = self.clock()
+                now = self._minted_at = self._clock()
                 self._young_until = now + YOUNG_TOKEN_SECONDS
                 self._usable_until = now + (expires_at - now) * 0.9
             return self._authorization

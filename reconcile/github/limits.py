@@ -27,6 +27,8 @@ SHARE_OF_MINUTE = {
     Priority.DAILY: 0.5,
 }
 REQUESTS_A_MINUTE = {"core": 900, "graphql": 2000}
+# For each process. GitHub allows 100 in all.
+CALLS_AT_ONCE = 40
 # Seconds of response time for each second that passes: 60 s a minute, and 90 s with REST.
 GRAPHQL_LOAD, TOTAL_LOAD = 1.0, 1.5
 # A call in flight is booked on the high side, up to the 10 s after which GitHub ends it.
@@ -57,7 +59,12 @@ class MinuteLimits(NamedTuple):
         seconds = min(LONGEST_CALL_SECONDS, max(1, nodes) * SECONDS_FOR_EACH_NODE)
         return Spent(self.counts_until(now), 1, seconds * self.minute / 60)
 
-    def share_used(self, spent: Minute, resource: str) -> float:
+    def cost(self, seconds: float, now: float) -> Spent:
+        """Of a call that has ended. Any time past GitHub's own limit was lost on the way."""
+        longest = LONGEST_CALL_SECONDS * self.minute / 60
+        return Spent(self.counts_until(now), 0, min(seconds, longest))
+
+    def share_used(self, spent: Minute, resource: str, in_flight: int = 0) -> float:
         """Of the tightest limit that a call for `resource` falls under. A refund has a size too."""
         load = {
             name: abs(sum(each.seconds for each in calls)) / self.minute
@@ -67,6 +74,7 @@ class MinuteLimits(NamedTuple):
             sum(each.requests for each in spent[resource]) / REQUESTS_A_MINUTE[resource],
             load["graphql"] / GRAPHQL_LOAD if resource == "graphql" else 0,
             sum(load.values()) / TOTAL_LOAD,
+            in_flight / CALLS_AT_ONCE,
         )
         return max(shares) / self.factor
 

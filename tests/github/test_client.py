@@ -3,6 +3,7 @@
 import asyncio
 import math
 import time
+import weakref
 from typing import Any
 
 import pytest
@@ -10,6 +11,7 @@ import pytest
 from fixtures.github import BUILD_PERMISSIONS, faults
 from ingest.shapes import Ref
 from reconcile.github.call import API_VERSION, ATTEMPTS
+from reconcile.github.client import IDENTITIES_KEPT
 from reconcile.github.failures import TooHeavy, Transient, Wait
 from store.vocabulary import Priority
 from tests.support import descriptions
@@ -41,6 +43,16 @@ async def test_a_token_is_replaced_before_it_expires(api, github, repo):
     assert await by_rest(api, repo)
     assert len(github.tokens) == 2
     assert 401 not in {request.status for request in github.requests}
+
+
+async def test_with_thousands_of_installations_only_the_tokens_are_kept(api, github, repo):
+    await by_rest(api, repo)
+    first = weakref.ref(client_of(api, repo).identity)
+    for other in range(1, IDENTITIES_KEPT + 1):
+        api.installation(other, 0, Priority.SWEEP)
+    assert first() is None
+    assert await by_rest(api, repo)
+    assert len(github.tokens) == 1
 
 
 async def test_a_stale_epoch_does_not_bring_back_the_old_token(api, github, repo):

@@ -86,7 +86,7 @@ async def test_a_clock_that_jumps_a_day_and_comes_back(connected, github, repo):
 
 async def test_replicas_share_the_minutes_requests(connected, github, repo):
     clock = StillClock()
-    limits = MinuteLimits(factor=0.1, minute=2)
+    limits = MinuteLimits(factor=0.1, minute=20)
     replicas = [await connected(clock=clock, limits=limits) for _ in range(2)]
 
     async def calls_until_paced(priority):
@@ -100,9 +100,9 @@ async def test_replicas_share_the_minutes_requests(connected, github, repo):
         return len(github.requests) - before
 
     swept = await calls_until_paced(Priority.SWEEP)
-    assert 1 <= swept <= 45 + len(replicas) * 2
+    assert 45 <= swept <= 45 + len(replicas) * 3
     assert await by_rest(replicas[0], repo, Priority.VERIFY)
-    clock.advance(3)
+    clock.advance(22)
     assert await by_rest(replicas[1], repo, Priority.SWEEP)
 
 
@@ -136,6 +136,12 @@ async def test_three_replicas_sweep_at_githubs_speed(connected, github, repo, fa
 
     assert bool(simulated.refusals) is is_limited
     assert is_limited or await by_graphql(replicas[0], repo)
+
+
+async def test_a_burst_stays_below_the_limit_on_concurrent_requests(api, github, repo):
+    github.latency = 0.1
+    assert all(await asyncio.gather(*(by_rest(api, repo) for _ in range(60))))
+    assert github.peak_concurrency <= 40
 
 
 async def test_a_demand_to_wait_for_ever_is_not_met(api, github, repo):

@@ -105,6 +105,8 @@ async def test_no_redirect_leads_to_another_host(connected, network, github):
     "first",
     [
         pytest.param({"status": 520}, id="nonstandard-status"),
+        pytest.param({"status": 304}, id="not-modified-unasked"),
+        pytest.param({"status": 203, "text": '{"id": 7}'}, id="transformed"),
         pytest.param({"status": 404, "text": "<html>nginx</html>"}, id="its-own-404"),
         pytest.param({"text": "<html>Sign in</html>", "content_type": "text/html"}, id="html-200"),
         pytest.param({"text": '{"id": ', "content_type": "application/json"}, id="cut-short"),

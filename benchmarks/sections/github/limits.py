@@ -22,8 +22,7 @@ VERIFY_EVERY_SECONDS = 30
 SERVER_WITH_SHORT_MINUTE = (
     sys.executable,
     "-c",
-    "from hookstate import cli, connections; "
-    f"connections.MINUTE_SECONDS /= {SPEED}; cli.main()",
+    f"from hookstate import cli, connections; connections.MINUTE_SECONDS /= {SPEED}; cli.main()",
 )
 
 
