@@ -71,13 +71,17 @@ class PushEvent(RepositoryPayload, kw_only=True):
     before: Text | None = None
     created: bool = False
     deleted: bool = False
+    forced: bool = False
 
     def facts(self) -> list[Fact]:
         facts = [self.mention()]
         branch = self.ref.removeprefix("refs/heads/")
         if branch != self.ref:
             tip = None if self.deleted else self.after
-            facts.append(BranchPushed(self.repository.id, branch, self.before, tip))
+            is_fast_forward = not (self.forced or self.created or self.deleted)
+            facts.append(
+                BranchPushed(self.repository.id, branch, self.before, tip, is_fast_forward)
+            )
             if branch == self.repository.default_branch:
                 push = self.before, self.after
                 facts.append(DefaultBranchMoved(self.repository.id, branch, push))

@@ -1,24 +1,29 @@
 """One repository's trees and blobs, fetched many to a query."""
 
+import asyncio
 import base64
 import hashlib
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
+import msgspec
 from msgspec import Struct
 
 from reconcile.conflicts.cache import Cache
 from reconcile.conflicts.tree_merge import Entry, Tree
 from reconcile.context import path_of
-from reconcile.github.client import Client, shaped
+from reconcile.github.client import Client, GitHub, shaped
 from reconcile.github.failures import GitHubError, TooHeavy, Transient
 from reconcile.github.nodes import OUTAGE_AFTER, Node, Unreadable
 
 T = TypeVar("T")
 
-TREES_IN_A_QUERY, SIZES_IN_A_QUERY, BLOBS_IN_A_QUERY = 50, 300, 100
+TREES_IN_A_QUERY, SIZES_IN_A_QUERY, BLOBS_IN_A_QUERY = 30, 300, 100
+# Once a tree proves large, fewer share a query.
+ENTRIES_IN_A_QUERY = 20_000
 # GraphQL cuts `Blob.text` here.
 LONGEST_TEXT_BYTES = 512_000
 
@@ -56,13 +61,34 @@ class _Content(Struct):
 
 
 # One cache for each kind, so that a few large blobs cannot push out many small answers.
-_TREES: Cache[Tree] = Cache(dict[bytes, Entry], megabytes=10)
+_TREES: Cache[bytes] = Cache(bytes, megabytes=10)
 _SIZES: Cache[int] = Cache(int, megabytes=3)
 _BLOBS: Cache[bytes] = Cache(bytes, megabytes=6)
+# A merge takes some twenty times a file's size, so a process merges large ones in turn.
+_LARGE_FILES: WeakKeyDictionary[GitHub, asyncio.Lock] = WeakKeyDictionary()
 
 
 class CannotMerge(Transient):
     """Something that a merge needs is missing or past a limit. Its message quotes no file."""
+
+
+class PackedTrees(Mapping[str, Tree]):
+    """Unpacks a tree only while it is in use. Unpacked, they take five times the memory."""
+
+    def __init__(self) -> None:
+        self.packed: dict[str, bytes] = {}
+
+    def __getitem__(self, oid: str) -> Tree:
+        return msgspec.msgpack.decode(self.packed[oid], type=dict[bytes, Entry])
+
+    def __contains__(self, oid: object) -> bool:
+        return oid in self.packed
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.packed)
+
+    def __len__(self) -> int:
+        return len(self.packed)
 
 
 @cache
@@ -83,16 +109,21 @@ class GitObjects:
         self._client, self._id, self._node_id, self._name = client, repository_id, node_id, name
         self._failures: dict[str, GitHubError] = {}
         self._too_heavy = 0
+        self.large_files_lock = _LARGE_FILES.setdefault(client.github, asyncio.Lock())
 
-    async def trees(self, oids: Iterable[str]) -> dict[str, Tree]:
-        """A commit's id stands for its root tree."""
+    async def trees(self, oids: Iterable[str]) -> dict[str, bytes]:
+        """Packed, for `PackedTrees`. A commit's id stands for its root tree."""
         found, wanted = self._recall_all(_TREES, oids)
-        for start in range(0, len(wanted), TREES_IN_A_QUERY):
-            batch = wanted[start : start + TREES_IN_A_QUERY]
-            for oid, node in (await self._fetch(TREE, _Tree, batch)).items():
+        count = TREES_IN_A_QUERY
+        while wanted:
+            nodes, wanted = await self._fetch(TREE, _Tree, wanted[:count]), wanted[count:]
+            for oid, node in nodes.items():
                 if (entries := (node.tree or node).entries) is not None:
-                    found[oid] = {each.name_raw: Entry(each.mode, each.oid) for each in entries}
+                    tree = {each.name_raw: Entry(each.mode, each.oid) for each in entries}
+                    found[oid] = msgspec.msgpack.encode(tree)
                     self.remember(_TREES, oid, found[oid])
+                    count = min(count, 1 + ENTRIES_IN_A_QUERY // max(1, len(tree)))
+            del nodes  # or it would stay in memory beside the next answer
         return found
 
     async def sizes(self, oids: Iterable[str]) -> dict[str, int]:

@@ -15,8 +15,8 @@ from reconcile.github.client import Client
 from reconcile.github.failures import GitHubError, Wait
 from store.apply.pull_order import (
     BEHIND_ITS_WEBHOOKS,
+    base_moved,
     lag_seconds_left,
-    pushed_since_read,
     read_lags,
     tip_lags,
 )
@@ -112,9 +112,7 @@ class Judge:
         failure = outcome if isinstance(outcome, GitHubError) else None
         reading = Reading(
             node.answer,
-            base_moved=bool(
-                stored and (stored.base_sha != node.base_tip or pushed_since_read(base, stored))
-            ),
+            base_moved=stored is not None and base_moved(base, stored, node.base_tip),
             head_trails=node.head_trails,
             was_nudged=read.was_nudged,
             merge=outcome if isinstance(outcome, Merge) else None,

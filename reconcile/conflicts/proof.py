@@ -6,12 +6,13 @@ merge bases, then trees level by level, then the text of the files that both sid
 
 import asyncio
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 
 from reconcile.conflicts.cache import Cache
-from reconcile.conflicts.git_objects import CannotMerge, GitObjects
+from reconcile.conflicts.git_objects import CannotMerge, GitObjects, PackedTrees
 from reconcile.conflicts.merge_bases import Pair, merge_bases
-from reconcile.conflicts.tree_merge import TextMerge, Tree, Walk, walk
+from reconcile.conflicts.tree_merge import TextMerge, Walk, walk
 from reconcile.github.failures import GitHubError
 from store.tables.pulls import Merge
 
@@ -73,7 +74,7 @@ async def merge_all(
 
 
 async def _walk_trees(objects: GitObjects, attempts: list[_Attempt]) -> None:
-    trees: dict[str, Tree] = {}
+    trees = PackedTrees()
 
     def walk_each(unfinished: list[_Attempt]) -> None:
         for each in unfinished:
@@ -86,9 +87,10 @@ async def _walk_trees(objects: GitObjects, attempts: list[_Attempt]) -> None:
             if wanted and (depth == DEEPEST_FOLDER or len(wanted) > MOST_FOLDERS):
                 each.gap = CannotMerge("both sides changed too many folders")
         attempts = [each for each in attempts if each.walk.missing_trees and not each.gap]
-        trees |= await objects.trees(oid for each in attempts for oid in each.walk.missing_trees)
+        missing = (oid for each in attempts for oid in each.walk.missing_trees)
+        trees.packed |= await objects.trees(missing)
         for each in attempts:
-            if absent := each.walk.missing_trees - trees.keys():
+            if absent := each.walk.missing_trees - trees.packed.keys():
                 each.gap = objects.missing(min(absent))
         if not (attempts := [each for each in attempts if not each.gap]):
             return
@@ -149,16 +151,25 @@ async def _verdicts(
     for file in files:
         if (known := objects.recall(_VERDICTS, _blobs_of(file))) is not None:
             verdicts[file] = known
-    for portion in _in_portions(
-        [file for file in dict.fromkeys(files) if file not in verdicts], sizes
-    ):
-        blobs = await objects.blobs({oid: sizes[oid] for f in portion for oid in _blobs_of(f)})
-        for file in portion:
-            if absent := [oid for oid in _blobs_of(file) if oid not in blobs]:
-                verdicts[file] = objects.missing(absent[0])
-            else:
-                verdicts[file] = conflicts = await asyncio.to_thread(_text_conflicts, file, blobs)
-                objects.remember(_VERDICTS, _blobs_of(file), conflicts)
+    unknown = [file for file in dict.fromkeys(files) if file not in verdicts]
+    for portion in _in_portions(unknown, sizes):
+        is_large = _cost(portion[0], sizes) > TEXT_BUDGET_BYTES
+        async with objects.large_files_lock if is_large else nullcontext():
+            verdicts |= await _merge_portion(objects, portion, sizes)
+    return verdicts
+
+
+async def _merge_portion(
+    objects: GitObjects, files: list[TextMerge], sizes: Mapping[str, int]
+) -> dict[TextMerge, bool | GitHubError]:
+    verdicts: dict[TextMerge, bool | GitHubError] = {}
+    blobs = await objects.blobs({oid: sizes[oid] for file in files for oid in _blobs_of(file)})
+    for file in files:
+        if absent := [oid for oid in _blobs_of(file) if oid not in blobs]:
+            verdicts[file] = objects.missing(absent[0])
+        else:
+            verdicts[file] = conflicts = await asyncio.to_thread(_text_conflicts, file, blobs)
+            objects.remember(_VERDICTS, _blobs_of(file), conflicts)
     return verdicts
 
 

@@ -74,6 +74,16 @@ def pushed_since_read(base: BaseBranch | None, pull: Pull) -> bool:
     return base is not None and base.revision > pull.base_revision
 
 
+def base_moved(base: BaseBranch | None, pull: Pull, tip: str | None) -> bool:
+    """Whether a read that shows this tip follows a push that the last read did not."""
+    if tip != pull.base_sha:
+        return True
+    if base is None or not pushed_since_read(base, pull):
+        return False
+    # It takes a forced push to leave a tip and come back. Without one, the news was only late.
+    return base.pushed_sha != tip or base.forced_revision > pull.base_revision
+
+
 def agrees(stored: Pull, other: PullDetails) -> bool:
     return (
         stored.state == other.state

@@ -142,6 +142,8 @@ def branch_pushed(tx: Transaction, fact: BranchPushed) -> None:
     repository = tx.one(Repository, fact.repository_id)
     branch.previous_sha, branch.pushed_sha, branch.pushed_at = fact.before, fact.after, tx.now
     branch.revision = tx.next_serial()
+    if not fact.is_fast_forward:
+        branch.forced_revision = branch.revision
     if branch.is_head:
         pulls = with_trigger_on_head(tx, repository.id, branch.name)
         branch.is_head = bool(pulls)

@@ -87,3 +87,4 @@ class BranchPushed(Fact, frozen=True):
     before: str | None
     # None if the push deleted the branch.
     after: str | None
+    is_fast_forward: bool

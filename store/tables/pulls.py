@@ -25,6 +25,8 @@ class BaseBranch(Table, table=True):
     name: str = Field(primary_key=True)
     pushed_sha: str | None = None
     revision: int = 0
+    # The `revision` of the last push that was not a fast-forward.
+    forced_revision: int = 0
     previous_sha: str | None = None
     pushed_at: float = 0
     # A trigger may be live on it. This spares pushes to other branches the search for one.

@@ -83,6 +83,24 @@ async def test_a_stale_mergeable_ends_no_trigger(service, github, repo, pull, tr
     assert await trigger_states(service, pull) == ["live"]
 
 
+async def test_a_return_to_the_same_tip_voids_an_unknown(service, github, repo, pull):
+    tip = repo.push()
+    pull.stay_unknown(math.inf)
+    await after_next_read(service, github, pull)
+    gate = github.hold(when=is_check)
+    await gate.reached()
+    repo.push(resolves=[pull])
+    repo.push(sha=tip)
+    pull.keep_saying("MERGEABLE")
+    await github.deliver()
+    gate.release()
+
+    for _ in range(2):
+        await after_next_read(service, github, pull)
+
+    assert await trigger_states(service, pull) == ["live"]
+
+
 async def test_a_mergeable_that_stands_ends_it(service, github, repo, pull, trigger, clock):
     repo.push()
     pull.keep_saying("MERGEABLE")

@@ -1,8 +1,8 @@
-"""From a base push to a trigger: how long, and for how many requests."""
+"""From a base push to a proved trigger, and on to a claim: how long, and for how many requests."""
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Collection
 from contextlib import asynccontextmanager
 from pathlib import Path
 from statistics import median
@@ -14,102 +14,210 @@ from benchmarks.sizes import Sizes
 from benchmarks.spending import spent
 from fixtures.github import GitHub, Pull, Repository
 
-TIMED_PUSHES = 5
+TIMED_PUSHES = 3
+NEW_CONFLICTS, STANDING_CONFLICTS = 10, 50
+FILES_FOR_EACH_REPOSITORY = 10
 BURST, BURST_PAUSE_SECONDS = 50, 0.02
 STALE_ANSWERS = 2
+REFUSED_CLAIMS = 100
 
 
 async def measure(folder: Path, sizes: Sizes) -> AsyncIterator[Row]:
-    counts = [sizes.pulls_on_one_base] * 2 + [5] * TIMED_PUSHES
-    async with _watching(folder, counts) as (hookstate, github, [once, often, *small]):
-        delays = [await _until_trigger(hookstate, github, each.pulls[1]) for each in small]
-        one = await _requests_after(hookstate, github, once, pushes=1)
-        burst = await _requests_after(hookstate, github, often, pushes=BURST)
-    yield Row(
-        "Base push to a live trigger in the feed, when GitHub answers on the second ask",
-        "Under 1 s",
-        f"median {duration(median(delays))}, slowest of {len(delays)} {duration(max(delays))}",
-        max(delays) < 1,
+    many, files = sizes.pulls_on_one_base, sizes.repositories * FILES_FOR_EACH_REPOSITORY
+    github = GitHub()
+    with github.quietly():
+        new, standing, bursting = (_repository(github, many) for _ in range(3))
+        timed = [_repository(github, 5) for _ in range(2 * TIMED_PUSHES)]
+        large = _repository(github, 5, files)
+        _push(standing, list(standing.pulls.values())[:: many // min(many, STANDING_CONFLICTS)])
+    async with _watching(folder, github) as hookstate:
+        for unknown_reads, how in ((1, "after an `UNKNOWN`"), (0, "with no `UNKNOWN` first")):
+            costs = [
+                await _until_trigger(hookstate, github, timed.pop(), unknown_reads)
+                for _ in range(TIMED_PUSHES)
+            ]
+            delays = [delay for delay, _ in costs]
+            yield Row(
+                f"Base push to a proved trigger in the feed, {how}, three folders deep",
+                "Under 2 s",
+                f"median {duration(median(delays))}, slowest {duration(max(delays))}",
+                max(delays) < 2,
+            )
+        (_, usual), (delay, requests) = costs[0], await _until_trigger(hookstate, github, large, 0)
+        yield Row(
+            f"The same in a repository of {files:,} files",
+            "About what a small one costs",
+            f"{duration(delay)}; {requests} requests against {usual}",
+            delay < 2 and requests <= usual + 1,
+        )
+
+        under = f"GitHub requests after a base push under {many} open pull requests"
+        victims = list(new.pulls.values())[:: many // NEW_CONFLICTS]
+        requests = await _requests_for(github, _pushing(hookstate, github, new, victims))
+        yield Row(
+            f"{under}, {len(victims)} new conflicts", "35 or fewer", str(requests), requests <= 35
+        )
+        count = _live_triggers(hookstate, standing)
+        requests = await _requests_for(github, _pushing(hookstate, github, standing, []))
+        yield Row(
+            f"The same, {count} standing conflicts", "20 or fewer", str(requests), requests <= 20
+        )
+        one, burst = [
+            await _requests_for(github, _pushing(hookstate, github, bursting, [pull], pushes))
+            for pull, pushes in ((bursting.pulls[1], 1), (bursting.pulls[2], BURST))
+        ]
+        yield Row(
+            f"The same, one new conflict after {BURST} pushes {BURST_PAUSE_SECONDS} s apart",
+            "At most 3x one push",
+            f"{burst} against {one}: {burst / one:.1f}x",
+            burst <= 3 * one,
+        )
+        async for row in _asking(hookstate, github):
+            yield row
+        memory = hookstate.peak_megabytes()
+        yield Row(
+            "Peak memory through those merges", "Under 170 MB", f"{memory:.0f} MB", memory < 170
+        )
+
+
+async def _asking(hookstate: Hookstate, github: GitHub) -> AsyncIterator[Row]:
+    await hookstate.request("PUT", "/v1/factories/default", json={"resolveConflicts": True})
+    [trigger] = (await hookstate.get("/v1/conflict-triggers", limit=1))["data"]
+    path = f"/v1/conflict-triggers/{trigger['id']}"
+    requests = await _requests_for(github, hookstate.request("POST", f"{path}/verify"))
+    what = "GitHub requests for a `verify` when nothing has moved"
+    yield Row(what, "4 or fewer", str(requests), requests <= 4)
+
+    await hookstate.request("POST", f"{path}/claim", json={"holder": "first"})
+    github.requests.clear()
+    url, headers = (
+        f"{hookstate.server.url}{path}/claim",
+        {"Authorization": f"Bearer {hookstate.key}"},
     )
+    delays = []
+    for _ in range(REFUSED_CLAIMS):
+        began = time.perf_counter()
+        async with hookstate.session.post(
+            url, json={"holder": "second"}, headers=headers
+        ) as answer:
+            if (await answer.json())["error"]["code"] != "conflict_claimed":
+                raise RuntimeError(f"a second claim was answered {answer.status}")
+        delays.append(time.perf_counter() - began)
+    requests = spent(github.requests).requests
     yield Row(
-        f"GitHub requests after a base push under {sizes.pulls_on_one_base} open pull requests",
-        "15 or fewer",
-        str(one),
-        one <= 15,
-    )
-    yield Row(
-        f"The same after {BURST} pushes, {BURST_PAUSE_SECONDS * 1000:.0f} ms apart",
-        "At most 3x one push",
-        f"{burst}: {burst / one:.1f}x",
-        burst <= 3 * one,
+        f"GitHub requests for {REFUSED_CLAIMS} refused claims",
+        "None",
+        f"{requests}; each is answered in {duration(median(delays))}",
+        requests == 0,
     )
 
 
 async def with_stale_answers(folder: Path, sizes: Sizes) -> Row:
-    watching = _watching(folder, [sizes.pulls_on_one_base], SETTLE_SECONDS=sizes.settle_seconds)
-    async with watching as (hookstate, github, [repository]):
+    github = GitHub()
+    with github.quietly():
+        repository = _repository(github, sizes.pulls_on_one_base)
+    async with _watching(folder, github, SETTLE_SECONDS=sizes.settle_seconds) as hookstate:
         settle = (await hookstate.get("/v1/capabilities"))["data"]["settleSeconds"]
         github.unknown_reads = 0
         github.requests.clear()
-        repository.push(conflicts=[repository.pulls[1]])
+        _push(repository, [repository.pulls[1]])
         for pull in repository.pulls.values():
             pull.repeat_stale(STALE_ANSWERS)
         await github.deliver()
         await asyncio.sleep(settle + 5)
-        _expect_one_trigger(hookstate, repository)
+        _expect_true_triggers(hookstate, repository)
         return Row(
-            f"The same after one push, when GitHub gives its old answers {STALE_ANSWERS} more "
-            "times and never says `UNKNOWN`",
+            f"GitHub requests after a base push under {sizes.pulls_on_one_base} open pull "
+            f"requests, when GitHub gives its old answers {STALE_ANSWERS} more times and never "
+            "says `UNKNOWN`",
             REPORTED,
             f"{spent(github.requests).requests} in the {settle + 5:.0f} s that it takes to settle",
         )
 
 
 @asynccontextmanager
-async def _watching(
-    folder: Path, pull_counts: list[int], **settings: object
-) -> AsyncIterator[tuple[Hookstate, GitHub, list[Repository]]]:
-    """A repository for each count, with every pull request believed mergeable."""
-    github = GitHub()
-    with github.quietly():
-        installation = github.install("acme")
-        for n, count in enumerate(pull_counts):
-            repository = installation.add_repository(f"service-{n}")
-            for number in range(count):
-                repository.open_pull(f"change-{number}")
-    async with github, serving(folder, github, **NO_TIMERS, **settings) as hookstate:
+async def _watching(folder: Path, github: GitHub, **settings: object) -> AsyncIterator[Hookstate]:
+    # Watched files are read 10 s after a push, which would land in the next one's count.
+    settings |= NO_TIMERS | {"WATCHED_FILES": "none"}
+    async with github, serving(folder, github, **settings) as hookstate:
         await hookstate.idle()
         github.latency, github.webhook_url = GITHUB_LATENCY_SECONDS, hookstate.server.webhook_url
-        yield hookstate, github, list(github.repositories.values())
+        yield hookstate
 
 
-async def _until_trigger(hookstate: Hookstate, github: GitHub, pull: Pull) -> float:
+def _repository(github: GitHub, pulls: int, other_files: int = 0) -> Repository:
+    """Each pull request edits a file of its own, and all of them merge."""
+    [installation] = github.live_installations() or [github.install("acme")]
+    repository = installation.add_repository(f"service-{len(github.repositories)}")
+    if other_files:
+        repository.fill(other_files)
+    repository.push(files={_path(number): _text(number) for number in range(1, pulls + 1)})
+    for number in range(1, pulls + 1):
+        repository.open_pull(files={_path(number): _text(number, "head")})
+    return repository
+
+
+def _path(number: int) -> str:
+    return f"lib/{number // 100}/{number // 10 % 10}/module{number}.py"
+
+
+def _text(number: int, first_line: str = "") -> str:
+    return first_line + "".join(f"\nvalue_{number}_{line} = {line}" for line in range(300))
+
+
+def _push(repository: Repository, victims: Collection[Pull]) -> None:
+    """Besides its conflicts, each push changes the folders that the pull requests do."""
+    folders = {_path(number).rpartition("/")[0] for number in repository.pulls}
+    notes = {f"{folder}/notes.txt": repository.branches["main"] for folder in folders}
+    repository.push(files=notes | {_path(p.number): _text(p.number, "base") for p in victims})
+
+
+async def _until_trigger(
+    hookstate: Hookstate, github: GitHub, repository: Repository, unknown_reads: int
+) -> tuple[float, int]:
+    """The time, and the requests made in it."""
     cursor = await hookstate.feed_head()
-    pull.repository.push(conflicts=[pull])
+    _push(repository, [repository.pulls[1]])
+    repository.pulls[1].stay_unknown(unknown_reads)
+    github.requests.clear()
     began = time.perf_counter()
     await github.deliver()
     await hookstate.get("/v1/events", cursor=cursor, type="conflict.detected", wait=30)
-    delay = time.perf_counter() - began
-    _expect_one_trigger(hookstate, pull.repository)
-    await hookstate.idle()
-    return delay
+    cost = time.perf_counter() - began, spent(github.requests).requests
+    _expect_true_triggers(hookstate, repository)
+    await hookstate.idle(horizon=0.6)
+    return cost
 
 
-async def _requests_after(
-    hookstate: Hookstate, github: GitHub, repository: Repository, pushes: int
-) -> int:
-    github.requests.clear()
+async def _pushing(
+    hookstate: Hookstate,
+    github: GitHub,
+    repository: Repository,
+    victims: Collection[Pull],
+    pushes: int = 1,
+) -> None:
     for push in range(1, pushes + 1):
         # Only the last push makes a conflict, so that skipping it would show.
-        repository.push(conflicts=[repository.pulls[1]] if push == pushes else [])
+        _push(repository, victims if push == pushes else [])
         await github.deliver()
         await asyncio.sleep(BURST_PAUSE_SECONDS)
-    await hookstate.idle()
-    _expect_one_trigger(hookstate, repository)
+    await hookstate.idle(horizon=4)
+    _expect_true_triggers(hookstate, repository)
+
+
+async def _requests_for(github: GitHub, action: Awaitable[object]) -> int:
+    github.requests.clear()
+    await action
     return spent(github.requests).requests
 
 
-def _expect_one_trigger(hookstate: Hookstate, repository: Repository) -> None:
-    live = f"triggers WHERE ended_at IS NULL AND repository_id = {repository.id}"
-    if (found := stored.count(hookstate.database, live)) != 1:
-        raise RuntimeError(f"{repository} has {found} live triggers, not one")
+def _live_triggers(hookstate: Hookstate, repository: Repository, condition: str = "TRUE") -> int:
+    live = f"triggers WHERE ended_at IS NULL AND repository_id = {repository.id} AND {condition}"
+    return stored.count(hookstate.database, live)
+
+
+def _expect_true_triggers(hookstate: Hookstate, repository: Repository) -> None:
+    """One for each conflict, proved against the base's present tip."""
+    proved = _live_triggers(hookstate, repository, f"base_sha = '{repository.branches['main']}'")
+    if proved != (conflicts := sum(pull.conflicting for pull in repository.pulls.values())):
+        raise RuntimeError(f"{repository} has {proved} proved triggers for {conflicts} conflicts")

@@ -12,6 +12,9 @@ def upgrade() -> None:
         op.add_column(table, sa.Column("author", sa.String))
         op.add_column(table, sa.Column("merge", sa.Text))
     op.add_column("base_branches", sa.Column("previous_sha", sa.String))
+    op.add_column(
+        "base_branches", sa.Column("forced_revision", INT64, nullable=False, server_default="0")
+    )
     for table, time in (
         ("pulls", "heard_at"),
         ("pulls", "check_scheduled_at"),
