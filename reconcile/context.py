@@ -14,7 +14,6 @@ from store.queue import leases
 from store.queue.leases import Deferred, Done, Failed, Lease, Outcome
 from store.tables.installations import Repository
 from store.tables.troubles import FailureCause
-from store.vocabulary import Priority
 
 T = TypeVar("T")
 
@@ -70,8 +69,7 @@ class JobContext:
 
     def _as_outcome(self, outcome: Outcome | GitHubError, if_refused: FailureCause) -> Outcome:
         if isinstance(outcome, Wait):
-            is_routine = outcome.is_pacing or self.lease.priority == Priority.DAILY
-            return Deferred(outcome.until, is_rate_limited=not is_routine)
+            return Deferred(outcome.until, is_rate_limited=not outcome.is_pacing)
         if isinstance(outcome, GitHubError):
             was_answered = isinstance(outcome, Refused | Unreadable | UnexpectedShape)
             cause = if_refused if was_answered else "outage"

@@ -7,7 +7,7 @@ from store.queue.leases import Lane
 from store.vocabulary import Clock, Priority
 
 # Batches that one lane may have running.
-LANE_WIDTH = {Priority.CONFLICTS: 4, Priority.REQUESTED: 3, Priority.SWEEP: 3, Priority.DAILY: 1}
+LANE_WIDTH = {Priority.CONFLICTS: 4, Priority.REQUESTED: 3, Priority.SWEEP: 3}
 # Batches in all. Past the first figure, sweeps leave the room to what a webhook asked for.
 MOST_SWEEPING, MOST_RUNNING = 32, 64
 # A longer wait is stored on each row, where runs and other processes see it.
@@ -52,7 +52,7 @@ class Lanes:
             and self._searched_behind == _sweeps(self.closed())
         )
         is_crowded = self._running.total() >= MOST_SWEEPING
-        return Priority.REQUESTED if is_crowded or was_just_searched else Priority.DAILY
+        return Priority.REQUESTED if is_crowded or was_just_searched else Priority.SWEEP
 
     def found_nothing(self, closed: set[Lane]) -> None:
         if behind := _sweeps(closed):
@@ -63,4 +63,4 @@ class Lanes:
 
 
 def _sweeps(lanes: set[Lane]) -> set[Lane]:
-    return {lane for lane in lanes if lane.priority >= Priority.SWEEP}
+    return {lane for lane in lanes if lane.priority == Priority.SWEEP}

@@ -79,7 +79,7 @@ class Worker:
         closed, lowest = self._lanes.closed(), self._lanes.lowest_priority()
         until = self._store.clock() + within
         found = await self._store.read(leases.next_due, until, closed, lowest)
-        if found is None and lowest >= Priority.SWEEP:
+        if found is None and lowest == Priority.SWEEP:
             self._lanes.found_nothing(closed)
         return found
 

@@ -178,7 +178,7 @@ def finish(
         outcome, subject = outcomes[work.subject], lease.subjects[work.subject]
         _apply(tx, lease, waiting, work.subject, found[work.subject])
         if isinstance(outcome, Deferred):
-            waiting.defer(work.subject, outcome.until, is_optional=lease.priority == Priority.DAILY)
+            waiting.defer(work.subject, outcome.until)
         elif isinstance(outcome, Failed):
             if on_failure := KINDS[lease.kind].on_failure:
                 apply(tx, lease.cause, [on_failure(work.subject, outcome.error)])

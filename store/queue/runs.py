@@ -127,14 +127,9 @@ class Waiting:
                 run.errors = [*run.errors, failure][:ERRORS_KEPT]
             _save(self._tx, run)
 
-    def defer(self, subject: int, until: float, *, is_optional: bool) -> None:
-        """Optional work goes on when quota allows, but no run waits for it."""
-        for item in self._items.pop(subject, ()):
-            run = self._tx.one(Run, item.run_id)
-            if is_optional:
-                self._tx.delete(item)
-                run.total -= 1
-            elif until > self._tx.now:
+    def defer(self, subject: int, until: float) -> None:
+        for run in self._runs(subject):
+            if until > self._tx.now:
                 run.waiting_until = until
             _save(self._tx, run)
 

@@ -28,6 +28,7 @@ def upgrade() -> None:
         " FROM (SELECT run_id, count(*) AS items FROM run_items GROUP BY run_id) AS waiting"
         " WHERE waiting.run_id = runs.id"
     )
+    op.execute("UPDATE work SET priority = 2 WHERE priority > 2")
     op.drop_column("work", "last_error")
     op.add_column("work", _zero("scheduled_at"))
     # This way a due time that was stored under a wrong clock is mended too.
