@@ -42,7 +42,8 @@ def is_unread(stored: Ruleset, listed: RulesetDetails) -> bool:
         stored.state != "present"
         or not stored.checked_at
         or (listed.updated_at or 0) > stored.updated_at
-        or not stored.settings.agrees(listed.settings)
+        or stored.settings.name != listed.settings.name
+        or stored.settings.enforcement != listed.settings.enforcement
         # GitHub's times are whole seconds, so an edit just after such a read would not show.
         or stored.checked_at // 1 == stored.updated_at
     )
