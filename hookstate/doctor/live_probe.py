@@ -15,7 +15,13 @@ from reconcile.conflicts.nudge import ROUTE as PULL_ROUTE
 from reconcile.conflicts.second_opinion import Opinion, compare_with_github
 from reconcile.context import path_of, unless_refused
 from reconcile.github.client import Client, GitHub
-from reconcile.github.failures import GitHubError
+from reconcile.github.failures import (
+    GitHubError,
+    Refused,
+    first_message,
+    is_about_permission,
+    is_about_plan,
+)
 from reconcile.github.nodes import read_batch
 from reconcile.jobs.protection.compare import Disagreement, disagreements
 from reconcile.jobs.pulls import CHECK
@@ -109,11 +115,16 @@ async def try_sample(
 async def _try_queries(
     client: Client, queries: Sequence[Query]
 ) -> list[tuple[Query, GitHubError | None]]:
-    calls = (or_failure(client.graphql(each.text, object, **each.variables)) for each in queries)
-    return [
-        (query, answer if isinstance(answer, GitHubError) else None)
-        for query, answer in zip(queries, await asyncio.gather(*calls), strict=True)
-    ]
+    async def ask(query: Query) -> None:
+        _, errors = await client.graphql(query.text, object, **query.variables)
+        for error in errors:
+            # What a permission or the plan withholds is in the repository's own check.
+            is_expected = is_about_permission(error.message) or is_about_plan(error.message)
+            if error.type == "FORBIDDEN" and not is_expected:
+                raise Refused(f"GitHub answered: {first_message([error])}", "other")
+
+    failures = await asyncio.gather(*(or_failure(ask(query)) for query in queries))
+    return list(zip(queries, failures, strict=True))
 
 
 async def _dates(client: Client, sample: Sample, payloads: Payloads) -> list[Dates]:

@@ -322,6 +322,12 @@ async def test_with_no_public_address_the_log_must_work(doctor, github, repo):
     assert "REST stands in" in visit.checks["GraphQL queries"].message
 
 
+async def test_githubs_own_reason_is_no_acceptance(doctor, github, repo):
+    github.fail(faults.ip_allow_list, "/graphql", times=math.inf)
+    check = (await doctor()).checks["GraphQL queries"]
+    assert (check.status, "IP allow list" in check.message) == ("fail", True)
+
+
 def test_a_webhook_that_is_ahead_of_the_api_is_a_mismatch():
     at = datetime(2030, 1, 1, tzinfo=UTC)
     dates = Dates("acme/web#1", at, at, (at, at), by_webhook=at + timedelta(seconds=1))
