@@ -1,11 +1,13 @@
 """Sweeps: the first ones, large ones, and those that wait for quota."""
 
+import time
+
 import pytest
 import sqlalchemy as sa
 
 from fixtures.github import faults
 from store.db.records import table
-from store.queries import repositories
+from store.queries import operations, repositories
 from store.queue import fan_out, runs, sweeps
 from store.tables.queue import Run, RunItem, Work
 from tests.support.harness import eventually, serving
@@ -112,3 +114,27 @@ async def test_a_run_for_one_repository_rereads_the_app(hookstate, github, repo)
 
     app = await hookstate.store.read(repositories.app)
     assert app.permissions["pages"] == "write"
+
+
+async def test_a_short_limit_pauses_a_sweep_and_leaves_its_order(start, github):
+    acme, ahead = install(github, "acme", 6 * KINDS["pulls"].batch), 0
+    hookstate = await start(clock=lambda: time.time() + ahead, github_limit_factor=1000)
+    limit = github.fail(faults.secondary_limit(retry_after=90), "/graphql", times=3)
+    run = await hookstate.store.write(runs.start, "pulls")
+
+    async def stored():
+        return await hookstate.store.read(operations.find_run, "default", run.id)
+
+    async def is_paused():
+        queue = await hookstate.store.read(lambda db: db.records(Work, sa.select(table(Work))))
+        return (await stored()).waiting_until and not any(work.lease for work in queue) and queue
+
+    async def has_finished():
+        return (await stored()).finished_at
+
+    queue = await eventually(is_paused)
+    assert {work.due_at for work in queue} == {run.created_at}
+    limit.clear()
+    ahead = 91
+    await eventually(has_finished)
+    assert (await stored()).done == len(acme.repositories)
