@@ -6,13 +6,14 @@ import random
 import signal
 import time
 from collections import Counter
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
 from datetime import datetime
 
 import aiohttp
 import pytest
 
 from fixtures.github import BUILD_PERMISSIONS
+from fixtures.pgbouncer import pooler
 from fixtures.postgres import Cluster, create_database
 from fixtures.process import Deployment, app_settings
 from store.tenants import keys
@@ -177,9 +178,25 @@ async def frozen(cluster):
         yield
 
 
-@pytest.mark.parametrize("outage", [stopped, frozen])
-async def test_an_outage_is_answered_quickly_and_made_good(tmp_path, github, repo, cluster, outage):
-    settings = {"database_url": create_database(cluster.url), "deliveries_interval": 1}
+@pytest.fixture
+def address(request, cluster):
+    with request.param(create_database(cluster.url)) as url:
+        yield url
+
+
+@pytest.mark.parametrize(
+    ("outage", "address"),
+    [
+        pytest.param(stopped, nullcontext, id="stopped"),
+        pytest.param(frozen, nullcontext, id="frozen"),
+        pytest.param(stopped, pooler, id="stopped-behind-a-pooler"),
+    ],
+    indirect=["address"],
+)
+async def test_an_outage_is_answered_quickly_and_made_good(
+    tmp_path, github, repo, cluster, outage, address
+):
+    settings = {"database_url": address, "deliveries_interval": 1}
     async with serving(tmp_path, github, **settings) as hookstate:
         await hookstate.swept()
         pull = repo.open_pull(from_fork=True)

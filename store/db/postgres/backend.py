@@ -9,12 +9,7 @@ import sqlalchemy as sa
 from store.db.backend import Backend, Connection, Session
 from store.db.postgres.connection import PostgresConnection, Sockets
 from store.db.postgres.session import (
-    SERVER_PID,
     WRITE_LOCK,
-    DirectSession,
-    PooledSession,
-    PostgresSession,
-    is_pooled,
 )
 from store.db.postgres.url import connection_options
 from store.db.postgres.watcher import Watcher, is_watched
@@ -33,7 +28,7 @@ class Postgres(Backend):
         self.location = f"PostgreSQL database {self._options.get('dbname', '')}".strip()
 
     async def connect(self, *, writes: bool = False) -> Connection:
-        return PostgresConnection(self._open_session, self._sockets)
+        return PostgresConnection(self._options, self._sockets)
 
     def engine(self) -> sa.Engine:
         def connect() -> psycopg.Connection[Any]:
@@ -75,9 +70,3 @@ class Postgres(Backend):
         if session.run("SELECT to_regclass('alembic_version')", {}) == [(None,)]:
             return None
         return str(session.run("SELECT version_num FROM alembic_version", {})[0][0])
-
-    def _open_session(self) -> PostgresSession:
-        connection = psycopg.connect(**self._options)
-        if is_pooled(connection, connection.execute(SERVER_PID).fetchone()):
-            return PooledSession(connection)
-        return DirectSession(connection)

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import psycopg
 
 from store.db.backend import Connection, Session
-from store.db.postgres.session import PostgresSession
+from store.db.postgres.session import PostgresSession, open_session
 from store.errors import StatementFailed, StoreError, Unavailable
 
 T = TypeVar("T")
@@ -67,8 +67,8 @@ class Sockets:
 
 
 class PostgresConnection(Connection):
-    def __init__(self, open_session: Callable[[], PostgresSession], sockets: Sockets) -> None:
-        self._open_session, self._sockets = open_session, sockets
+    def __init__(self, options: dict[str, Any], sockets: Sockets) -> None:
+        self._options, self._sockets = options, sockets
         self._thread = ThreadPoolExecutor(1)
         self._session: PostgresSession | None = None
 
@@ -107,20 +107,28 @@ class PostgresConnection(Connection):
 
     def _open(self) -> PostgresSession:
         try:
-            session = self._open_session()
-        except psycopg.Error as error:
+            connection = psycopg.connect(**self._options)
+        except psycopg.OperationalError as error:
             cause = _first_line(error).removeprefix("connection failed: ")
             raise Unavailable(
                 f"cannot use PostgreSQL: {cause}; check the server and HOOKSTATE_DATABASE_URL"
             ) from error
-        self._sockets.add(session.connection)
-        return session
+        # Before its first statement: a pooler lets clients in even while its server is down.
+        self._sockets.add(connection)
+        try:
+            return open_session(connection)
+        except psycopg.Error:
+            self._close(connection)
+            raise
 
     def _disconnect(self) -> None:
         if self._session:
-            self._sockets.remove(self._session.connection)
-            self._session.connection.close()
+            self._close(self._session.connection)
             self._session = None
+
+    def _close(self, connection: psycopg.Connection[Any]) -> None:
+        self._sockets.remove(connection)
+        connection.close()
 
 
 def _is_outage(error: Exception) -> bool:

@@ -117,6 +117,11 @@ class PooledSession(PostgresSession):
             self.rollback()
 
 
+def open_session(connection: psycopg.Connection[Any]) -> PostgresSession:
+    pooled = is_pooled(connection, connection.execute(SERVER_PID).fetchone())
+    return PooledSession(connection) if pooled else DirectSession(connection)
+
+
 class _RowStatements:
     """Each takes all its rows as one JSON parameter: one round trip, and no Python for each row."""
 

@@ -25,28 +25,30 @@ class Watcher:
         self, options: dict[str, Any], sockets: Sockets, on_commit: Callable[[], None]
     ) -> None:
         self._options, self._sockets, self._on_commit = options, sockets, on_commit
+        self._is_pooled = False
 
     async def run(self) -> None:
         while True:
             try:
-                connection = await AsyncConnection.connect(**self._options)
-            except psycopg.errors.ConnectionTimeout:
-                self._sockets.hang_up()
-            except psycopg.Error:
-                # A refusal is quick, and may concern new connections only.
-                self._sockets.is_server_silent = False
-            else:
-                with suppress(psycopg.Error):
-                    await self._watch(connection)
+                await self._watch(await AsyncConnection.connect(**self._options))
+            except psycopg.Error as error:
+                # A pooler that has lost its server refuses new clients, and leaves the others
+                # waiting. The server's own refusal is quick, and may concern only new connections.
+                if self._is_pooled or isinstance(error, psycopg.errors.ConnectionTimeout):
+                    self._sockets.hang_up()
+                else:
+                    self._sockets.is_server_silent = False
             self._on_commit()
             await asyncio.sleep(RECONNECT_SECONDS)
 
     async def _watch(self, connection: AsyncConnection) -> None:
+        """Returns once the connection is lost. Raises if it never gives an answer."""
         self._sockets.add(connection)
         try:
-            pooled = is_pooled(connection, await self._ask(connection, SERVER_PID))
+            self._is_pooled = is_pooled(connection, await self._ask(connection, SERVER_PID))
             self._sockets.is_server_silent = False
-            await (self._poll if pooled else self._listen)(connection)
+            with suppress(psycopg.Error):
+                await (self._poll if self._is_pooled else self._listen)(connection)
         finally:
             self._sockets.remove(connection)
             await connection.close()
