@@ -55,14 +55,13 @@ class Waiters:
         while await self._committed.wait():
             self._committed.clear()
             position, self._unsearched_from = self._unsearched_from, None
-            if position is None or not self._waiting:
-                continue
-            try:
-                position, news = await self._store.read(events.topics, position)
-                self._wake(news)
-            except StoreError:
-                self._wake_all()
-            self._search_from(position)
+            if position is not None and self._waiting:
+                try:
+                    position, news = await self._store.read(events.topics, position)
+                    self._wake(news)
+                except StoreError:
+                    self._wake_all()
+                self._search_from(position)
             await asyncio.sleep(PAUSE_SECONDS)
 
     def close(self) -> None:

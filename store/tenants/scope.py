@@ -3,6 +3,8 @@
 Statements that use them take the factory's name as the parameter `factory`.
 """
 
+from typing import Any, NamedTuple
+
 import sqlalchemy as sa
 
 from store.db.records import table
@@ -14,7 +16,7 @@ from store.tables.queue import Run
 from store.tables.tenants import Link
 from store.vocabulary import DEFAULT_FACTORY
 
-Id = sa.ColumnElement[int]
+Id = sa.ColumnElement[Any]
 
 _events, _installations, _links = table(Event), table(Installation), table(Link)
 _pulls, _repositories, _runs = table(Pull), table(Repository), table(Run)
@@ -26,35 +28,43 @@ IS_VACANT = GRANTS_SIGHT & _links.c.name_key.like("%/%") & (IS_UNBOUND | _links.
 IS_OWN_LINK = (_links.c.factory == param("factory")) & GRANTS_SIGHT
 
 
-def covers(account_id: Id, repository_id: Id) -> tuple[Condition, Condition]:
-    """The tenancy rule, as conditions on a link. Whatever is or happened in an account is covered
-    by a link to that account, and by a link that was bound to its repository in that account."""
-    in_account = _links.c.account_id == account_id
+class Match(NamedTuple):
+    """A kind of link, and what must equal its columns. Each method says so for another use."""
+
+    kind: Condition
+    values: dict[sa.Column[int], Id]
+
+    def on_link(self) -> Condition:
+        """For a join with `links`."""
+        return sa.and_(self.kind, *(column == value for column, value in self.values.items()))
+
+    def for_one_row(self) -> Condition:
+        links = using_index(sa.select(_links.c.factory), _links, "links_by_target")
+        return links.where(IS_OWN_LINK, self.on_link()).correlate_except(_links).exists()
+
+    def for_a_list(self) -> Condition:
+        links = using_index(sa.select(_links.c.factory), _links, "links_by_factory")
+        own = links.with_only_columns(*self.values).where(IS_OWN_LINK, self.kind)
+        return sa.tuple_(*self.values.values()).in_(own)
+
+
+def covers(account_id: Id, repository_id: Id) -> tuple[Match, Match]:
+    """The tenancy rule. Whatever is or happened in an account is covered by a link to that
+    account, and by a link that was bound to its repository in that account."""
+    in_account = {_links.c.account_id: account_id}
+    linked = _links.c.repository_id
     return (
-        in_account & _links.c.repository_id.is_(None),
-        in_account & (_links.c.repository_id == repository_id),
+        Match(linked.is_(None), in_account),
+        Match(linked.is_not(None), {linked: repository_id} | in_account),
     )
-
-
-def _has_link(*ways: Condition) -> Condition:
-    """Tests one row. For a list it is quicker to start from the links, as `_reached` does."""
-    links = using_index(sa.select(_links.c.factory), _links, "links_by_target")
-    return sa.or_(
-        *(links.where(IS_OWN_LINK, way).correlate_except(_links).exists() for way in ways)
-    )
-
-
-def _reached(column: Id, *ways: Condition) -> sa.CompoundSelect[tuple[int]]:
-    from_links = using_index(sa.select(column).select_from(_links), _links, "links_by_factory")
-    return sa.union_all(*(from_links.where(IS_OWN_LINK, way).correlate(None) for way in ways))
 
 
 _linked = _repositories.alias("linked")
-_by_account, _by_name = covers(_linked.c.owner_id, _linked.c.id)
-_in_use = sa.not_(_linked.c.removed)
+_in_linked_account, _is_linked = (m.for_a_list() for m in covers(_linked.c.owner_id, _linked.c.id))
+# A union, because PostgreSQL cannot tell how few rows an OR of the two leaves.
+_covered = sa.union_all(*map(sa.select(_linked.c.id).where, (_in_linked_account, _is_linked)))
 # The installations that hold repositories linked by name.
-_holders = _reached(_linked.c.installation_id, _by_name & _in_use)
-
+_holders = sa.select(_linked.c.installation_id).where(_is_linked, sa.not_(_linked.c.removed))
 # The events about no repository that a factory sees without a link to their account.
 OTHER_EVENTS = _events.c.repository_id.is_(None) & (
     (_events.c.type.like("installation.%") & _events.c.installation_id.in_(_holders))
@@ -66,37 +76,34 @@ class Scope:
     """The conditions for a factory with links, or for the one that sees everything."""
 
     def __init__(self, *, is_limited: bool) -> None:
-        self._is_limited = is_limited
-        limit, repository_id = self._limit, _repositories.c.id
-        self.one_repository = limit(_has_link(*covers(_repositories.c.owner_id, repository_id)))
-        self.repositories = limit(repository_id.in_(_reached(_linked.c.id, _by_account, _by_name)))
+        self._is_limited, limit = is_limited, self._limit
+        by_account, by_name = covers(_repositories.c.owner_id, _repositories.c.id)
+        self.one_repository = limit(by_name.for_one_row() | by_account.for_one_row())
+        self.repositories = limit(_repositories.c.id.in_(_covered))
         # A removed repository stays in a list only where it was linked by name.
-        self.listed_repositories = self._limit(
-            repository_id.in_(_reached(_linked.c.id, _by_account & _in_use, _by_name)),
-            otherwise=sa.not_(_repositories.c.removed),
+        in_use = sa.not_(_repositories.c.removed)
+        self.listed_repositories = (
+            by_name.for_a_list() | (in_use & by_account.for_a_list()) if is_limited else in_use
         )
         self.installations = limit(
             self.account(_installations.c.account_id) | _installations.c.id.in_(_holders)
         )
         self.own_pulls = limit(sa.not_(_pulls.c.inherited))
         self.runs = limit(_runs.c.factory == param("factory"))
-        self.one_event = limit(
-            _has_link(*covers(_events.c.account_id, _events.c.repository_id)) | OTHER_EVENTS
-        )
+        of_event = covers(_events.c.account_id, _events.c.repository_id)
+        self.one_event = limit(sa.or_(*(each.for_one_row() for each in of_event), OTHER_EVENTS))
 
     def account(self, account_id: Id) -> Condition:
         """For what belongs to a whole account, such as an organization's rulesets."""
-        to_account, _ = covers(account_id, sa.literal(0))
-        return self._limit(_has_link(to_account))
+        by_account, _ = covers(account_id, sa.null())
+        return self._limit(by_account.for_a_list())
 
     def since_transfer(self, serial: Id) -> Condition:
         """For a repository's history, in a statement that joins `repositories`."""
         return self._limit(serial > _repositories.c.owned_since)
 
-    def _limit(self, condition: Condition, otherwise: Condition | None = None) -> Condition:
-        if self._is_limited:
-            return condition
-        return sa.true() if otherwise is None else otherwise
+    def _limit(self, condition: Condition) -> Condition:
+        return condition if self._is_limited else sa.true()
 
 
 EVERYTHING, LINKED = Scope(is_limited=False), Scope(is_limited=True)

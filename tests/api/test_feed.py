@@ -10,7 +10,7 @@ import pytest
 
 from fixtures.bodies import CONTRIBUTOR, MAINTAINER
 from store import retention
-from store.queries.events import STRAIGHT_THROUGH
+from store.queries.event_search import NEARBY
 from store.tenants.keys import digest, revoke, valid
 from tests.support.harness import eventually
 from tests.support.simulation import StillClock
@@ -96,7 +96,7 @@ async def test_events_that_are_far_apart_are_all_found_in_order(quiet, github, r
             pull.close()
         await github.deliver()
         if filler:
-            await add_repositories(quiet, github, filler, STRAIGHT_THROUGH + 1)
+            await add_repositories(quiet, github, filler, NEARBY + 1)
 
     everything = await quiet.events()
     of_tenant = [
@@ -114,7 +114,7 @@ async def test_events_that_are_far_apart_are_all_found_in_order(quiet, github, r
                 if (event["type"] in types or not types) and name in (None, event["repository"])
             ]
             given = {"type": ",".join(types), "repository": name, "limit": 4}
-            if len(expected) < STRAIGHT_THROUGH:
+            if len(expected) < NEARBY:
                 assert await gateway.events(**{k: v for k, v in given.items() if v}) == expected
     story = json.loads((await quiet.cli("explain", "labs/api", "--json")).out)["data"]
     assert sum(step["what"] == "pull_request.head_moved" for step in story["timeline"]) == 3
