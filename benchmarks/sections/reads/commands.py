@@ -1,10 +1,10 @@
-"""Every command that finishes by itself, from the start of its process to its end."""
+"""Each command whose work could grow with the store, from the start of its process to its end."""
 
 import time
 from statistics import median
 
 from benchmarks import stored
-from benchmarks.sections.reads.estate import FEW_LINKS, MANY_LINKS, Estate
+from benchmarks.sections.reads.estate import MANY_LINKS, Estate
 from benchmarks.sections.reads.growth import FLAT, LINEAR, Timing
 
 
@@ -43,15 +43,9 @@ async def time_each(estate: Estate) -> list[Timing]:
     await timed("deliveries list --event ping")
     await timed("deliveries show DELIVERY")
     await timed("deliveries replay --failed")
-    await timed("keys create spare")
-    places["KEY"] = stored.column(database, "SELECT id FROM keys WHERE name = 'spare'")[0]
-    await timed("keys list")
-    await timed("keys revoke KEY")
-    await timed("factories create spare")
     await timed("factories list", LINEAR)
     await timed(f"factories link {MANY_LINKS} other/repository", LINEAR)
     await timed(f"factories unlink {MANY_LINKS} other/repository", LINEAR)
-    await timed(f"factories set {FEW_LINKS} --resolve-conflicts")
     await timed("reconcile --repo QUIET_REPO")
     await timed("backup FILE", LINEAR)
     await timed("restore FILE", LINEAR, DATA_DIR=deployment.folder / "restored")
