@@ -123,8 +123,9 @@ def _troubled(name: str, troubles: list[Trouble]) -> Dependency:
     first = min(troubles, key=lambda each: list(CAUSES).index(each.cause))
     message = CAUSES[first.cause]
     if first.cause == "unreadable":
-        message = f"{first.repository} {message}"
-    if first.error:
+        message = f"{first.repository} {message} ({first.error})"
+    elif first.error:
         message = first.error if first.cause == "outage" else f"{message} ({first.error})"
+        message += f", first for {first.repository}" if first.repository else ""
     until = first.until if first.cause == "rate_limited" else None
     return Dependency(name, "degraded", message, moment(first.since), moment(until))

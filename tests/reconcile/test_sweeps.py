@@ -9,6 +9,7 @@ from fixtures.github import faults
 from store.db.records import table
 from store.queries import operations, repositories
 from store.queue import fan_out, runs, sweeps
+from store.queue.kinds import KINDS
 from store.tables.queue import Run, RunItem, Work
 from tests.support.harness import eventually, serving
 
