@@ -39,6 +39,8 @@ class Repository(Ref):
     owner: Ref | None
     default_branch: Text | None = None
     archived: bool | None = None
+    # Open pull requests count as issues.
+    open_issues_count: int | None = None
 
     def details(self, installation_id: int | None) -> RepositoryDetails:
         return RepositoryDetails(
@@ -49,6 +51,7 @@ class Repository(Ref):
             installation_id,
             self.default_branch,
             self.archived,
+            self.open_issues_count != 0,
         )
 
 

@@ -7,7 +7,7 @@ from contextlib import aclosing
 from ingest import shapes
 from reconcile.context import JobContext, is_access_lost, unless_refused
 from reconcile.github.client import GitHub
-from reconcile.github.failures import GitHubError
+from reconcile.github.failures import GitHubError, Refused
 from reconcile.github.nodes import read_nodes
 from reconcile.jobs.installations import read_app
 from reconcile.jobs.repositories import NAMES, Named, holder_of, read_held
@@ -34,7 +34,8 @@ async def bind_waiting(context: JobContext) -> None:
     lookup = NameLookup(context.store, context.github)
     await lookup.resolve(stored.accounts.keys() | stored.repositories.keys(), stored)
     await context.add_facts(APP, *lookup.facts, NamesResolved(lookup.targets))
-    if lookup.failure:
+    # A refusal concerns one tenant, and this work is everyone's. The next sweep asks again.
+    if lookup.failure and not isinstance(lookup.failure, Refused):
         raise lookup.failure
 
 

@@ -8,6 +8,7 @@ from reconcile.github.client import GitHub
 from reconcile.github.nodes import Node, Unreadable, read_batch
 from reconcile.jobs.installations import read_app
 from store.facts import Fact
+from store.facts.installations import RepositoriesListed
 from store.facts.reads import LookAgain
 from store.facts.repositories import RepositoryDetails, RepositoryHeld, RepositoryRemoved
 from store.queries import repositories
@@ -30,6 +31,7 @@ async def list_all(context: JobContext) -> None:
         await context.add_facts(
             installation_id, RepositoryHeld(repository.details(installation_id))
         )
+    await context.add_facts(installation_id, RepositoriesListed(installation_id))
     # Pages shift while they are read, so absence only asks for a direct read.
     for repository_id in unlisted:
         await context.add_facts(installation_id, LookAgain("repository", repository_id))

@@ -9,6 +9,7 @@ from store.facts.installations import (
     AppRead,
     InstallationSeen,
     PermissionsAccepted,
+    RepositoriesListed,
     StatusChanged,
 )
 from store.facts.links import Target
@@ -82,6 +83,13 @@ def status_changed(tx: Transaction, fact: StatusChanged) -> None:
     _set_status(tx, installation, fact.status)
 
 
+@handles(RepositoriesListed)
+def repositories_listed(tx: Transaction, fact: RepositoriesListed) -> None:
+    installation = tx.one(Installation, fact.installation_id)
+    installation.is_listed = True
+    tx.put(installation)
+
+
 @handles(AccountRenamed)
 def account_renamed(tx: Transaction, fact: AccountRenamed) -> None:
     installation = tx.get(Installation, fact.installation_id)
@@ -124,9 +132,8 @@ def _introduce(
     recency.save(tx, installation)
     if fact.status != "deleted":
         links.name_appeared(tx, installation.account, Target(installation.account_id))
-        initial = not fact.is_new and recency.is_first_look(tx)
         view = installation_view(installation)
-        emit(tx, "installation.created", installation, view, initial=initial)
+        emit(tx, "installation.created", installation, view, initial=not fact.is_new)
     _set_status(tx, installation, fact.status)
     return installation
 

@@ -6,7 +6,6 @@ from store.queries.repositories import is_readable
 from store.queue.kinds import WorkKind
 from store.queue.work import enqueue
 from store.tables.installations import Installation, Repository
-from store.tables.queue import SweepState
 
 Subject = Installation | Repository
 
@@ -22,12 +21,6 @@ def is_superseded(tx: Transaction, subject: Subject) -> bool:
     if installation_id and (installation := tx.get(Installation, installation_id)):
         latest = max(latest, installation.checked_at or 0)
     return latest > tx.cause.sent_at
-
-
-def is_first_look(tx: Transaction) -> bool:
-    """Until a sweep has listed everything, what turns up unannounced may have been there long."""
-    sweeps = tx.get(SweepState, "installations")
-    return sweeps is None or sweeps.succeeded_at is None
 
 
 def may_store_read(tx: Transaction, repository: Repository) -> bool:

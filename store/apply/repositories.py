@@ -86,7 +86,8 @@ def held(tx: Transaction, fact: RepositoryHeld) -> None:
 def read(tx: Transaction, fact: RepositoryRead) -> None:
     """Applies even where newer news outranks it: both changes only stop things until the reread."""
     repository = tx.one(Repository, fact.repository_id)
-    if fact.name != repository.name or (fact.archived and not repository.archived):
+    is_outranked = fact.archived and recency.is_superseded(tx, repository)
+    if fact.name != repository.name or is_outranked:
         recency.reread(tx, repository)
     if _owner_of(fact.name).lower() != _owner_of(repository.name_key):
         # A public repository can still be read with the token of the account that it has left.
@@ -163,7 +164,12 @@ def _introduce(tx: Transaction, details: RepositoryDetails, *, is_announced: boo
     )
     recency.save(tx, repository)
     if not repository.removed:
-        _welcome(tx, repository, initial=not is_announced and recency.is_first_look(tx))
+        holder = tx.get(Installation, details.installation_id or 0)
+        is_news = is_announced or (holder is not None and holder.is_listed)
+        _welcome(tx, repository, initial=not is_news)
+        # With thousands of small installations, this spares many a request of their own.
+        if details.may_have_pulls or not tx.cause.is_read:
+            enqueue(tx, "pulls", repository, Priority.SWEEP)
     return repository
 
 
@@ -179,6 +185,7 @@ def _hand_over(tx: Transaction, repository: Repository, details: RepositoryDetai
     repository.removed = repository.owner_in_doubt = False
     recency.save(tx, repository)
     _welcome(tx, repository)
+    enqueue(tx, "pulls", repository, Priority.SWEEP)
     _update(tx, repository, details)
 
 
@@ -195,7 +202,6 @@ def _welcome(tx: Transaction, repository: Repository, *, initial: bool = False) 
     links.name_appeared(tx, repository.name, Target(repository.owner_id, repository.id))
     emit(tx, "repository.added", repository, repository_view(repository), initial=initial)
     enqueue(tx, "protection", repository, Priority.SWEEP)
-    enqueue(tx, "pulls", repository, Priority.SWEEP)
 
 
 def _reread_contents(tx: Transaction, repository: Repository) -> None:

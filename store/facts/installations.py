@@ -38,3 +38,9 @@ class StatusChanged(Fact, frozen=True):
 class AccountRenamed(Fact, frozen=True):
     installation_id: int
     account: str
+
+
+class RepositoriesListed(Fact, frozen=True):
+    """The listing of its repositories has been read to the end."""
+
+    installation_id: int

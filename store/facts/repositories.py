@@ -14,6 +14,7 @@ class RepositoryDetails(Struct, frozen=True):
     # These two are None where the news does not say.
     default_branch: str | None = None
     archived: bool | None = None
+    may_have_pulls: bool = True
 
 
 class RepositoryMentioned(Fact, frozen=True):

@@ -49,6 +49,8 @@ class Installation(Table, table=True):
     last_error: str | None = None
     # A delivery has said that it is deleted. A 404 alone may be wrong, and a listing undoes it.
     deletion_is_final: bool = False
+    # Until its repositories have been listed once, one that turns up may have been there long.
+    is_listed: bool = False
 
 
 @record

@@ -59,9 +59,8 @@ def put(
     stored = tx.get(Factory, name.lower())
     before = describe(tx, name) if stored else None
     factory = stored or Factory(name=name.lower())
-    if resolve_conflicts not in (None, factory.resolve_conflicts):
-        factory.switched_off = factory.resolve_conflicts
-        factory.resolve_conflicts = not factory.resolve_conflicts
+    if resolve_conflicts is not None and resolve_conflicts != factory.resolve_conflicts:
+        factory.resolve_conflicts, factory.switched_off = resolve_conflicts, not resolve_conflicts
     tx.put(factory)
     if links is not None:
         if links and factory.name == DEFAULT_FACTORY:

@@ -159,18 +159,20 @@ async def test_what_the_first_sweep_finds_is_initial_and_has_no_actor(hookstate,
     repo.installation.add_repository("announced")
     await github.deliver()
     with github.quietly():
-        github.install("labs").add_repository("found")
+        repo.installation.add_repository("found")
+        github.install("labs").add_repository("old")
     await hookstate.reconcile("installations")
 
     assert {(event["initial"], event["actor"]) for event in first} == {(True, None)}
     later = await hookstate.events(
         cursor=first[-1]["id"], type="installation.created,repository.added"
     )
-    assert [(e["initial"], e["actor"] and e["actor"]["login"]) for e in later] == [
-        (False, MAINTAINER.login),
-        (False, None),
-        (False, None),
-    ]
+    assert {e["repository"]: (e["initial"], e["actor"] and e["actor"]["login"]) for e in later} == {
+        "acme/announced": (False, MAINTAINER.login),
+        "acme/found": (False, None),
+        None: (True, None),
+        "labs/old": (True, None),
+    }
 
 
 async def test_a_commit_wakes_the_polls_that_it_concerns(quiet, github, repo):

@@ -11,6 +11,7 @@ INT64 = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 def upgrade() -> None:
     _add_columns()
     _rebuild_links()
+    op.execute("UPDATE installations SET is_listed = EXISTS (SELECT 1 FROM app)")
     op.execute("UPDATE ledger SET app_id = (SELECT max(id) FROM app)")
     # A backup of 0001 carries no mark, so any database that has had readers may be one.
     op.execute("UPDATE ledger SET is_backup = EXISTS (SELECT 1 FROM keys)")
@@ -29,7 +30,7 @@ def upgrade() -> None:
 def _add_columns() -> None:
     columns: dict[str, list[sa.Column[Any]]] = {
         "app": [sa.Column("html_url", sa.String)],
-        "installations": [_flag("deletion_is_final")],
+        "installations": [_flag("deletion_is_final"), _flag("is_listed")],
         "repositories": [
             _flag("archived"),
             sa.Column("owned_since", INT64, nullable=False, server_default="0"),
