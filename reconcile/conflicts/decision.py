@@ -3,12 +3,12 @@
 GitHub's answer says where to look. It can be stale, and never says which commits it judged, so
 our own merge of the head with the base's live tip decides.
 
-| GitHub says | Our merge | Then                                                       |
-|-------------|-----------|------------------------------------------------------------|
-| anything    | is clean  | No trigger. `disputed` if GitHub says CONFLICTING          |
-| CONFLICTING | conflicts | The trigger opens                                          |
-| UNKNOWN     | conflicts | A live trigger stays                                       |
-| MERGEABLE   | conflicts | A live trigger stays until that answer is known to be fresh |
+| GitHub says | Our merge | Then                                                  |
+|-------------|-----------|-------------------------------------------------------|
+| anything    | is clean  | No trigger. `disputed` if GitHub says CONFLICTING     |
+| CONFLICTING | conflicts | The trigger opens                                     |
+| UNKNOWN     | conflicts | A live trigger stays                                  |
+| MERGEABLE   | conflicts | A live trigger stays until that answer is known fresh |
 
 A merge that cannot be made opens nothing, and keeps a trigger as one that conflicts would.
 """
@@ -26,7 +26,7 @@ from store.vocabulary import EndReason, Mergeability
 LONGEST_PAUSE_SECONDS = 30
 # GraphQL may never start the computation, which REST is documented to do.
 NUDGE_AFTER_SECONDS = 10
-# A disagreement or a failed merge is left to the sweeps after this many asks, some 15 minutes.
+# A disagreement or a failed merge is left to the sweeps after this many asks, about 15 minutes.
 MOST_ASKS = 11
 HEAD_TRAILS = "the head branch has moved on, and GitHub's pull request does not show it yet"
 
@@ -43,13 +43,17 @@ class Reading(Struct, frozen=True):
     """What one read of an open pull request has shown."""
 
     answer: Mergeability
-    # Every push counts, even one that lands on an earlier tip.
+    # True also if it has left its tip and come back.
     base_moved: bool = False
     head_trails: bool = False
     was_nudged: bool = False
     merge: Merge | None = None
     # Why a merge that was needed could not be made.
     error: str | None = None
+    # Set if it was a limit of GitHub's that stopped the merge.
+    blocked_until: float = 0
+    # For this many seconds, the tip that was read may be older than a push that was delivered.
+    tip_in_doubt_for: float = 0
 
 
 class Pace(Struct, frozen=True):
@@ -70,31 +74,27 @@ def needs_nudge(belief: Belief, now: float) -> bool:
 
 def decide(earlier: Earlier, reading: Reading, pace: Pace) -> Judgement:
     belief, merge = _hear(earlier.belief, reading, pace), reading.merge
-    is_clean = merge is not None and not merge.conflicting_files
-    retry = backoff(belief.asks, longest=600, jitter=pace.jitter)
-    pause = retry if belief.asks < MOST_ASKS else None
     if reading.head_trails:
-        return Judgement("head_moved", belief, "unknown", pause, error=HEAD_TRAILS)
+        return Judgement("head_moved", belief, "unknown", _retry(belief, pace), error=HEAD_TRAILS)
+    is_clean = merge is not None and not merge.conflicting_files
+    # The second test keeps a busy base from putting the verdict off for ever.
+    is_fresh = pace.now >= belief.stale_until or pace.now >= belief.since + pace.settle
 
-    trigger: Literal["open", "leave"] | EndReason = "resolved" if is_clean else "leave"
+    trigger: Literal["open", "leave"] | EndReason = "leave"
     mergeability: Mergeability = "unknown"
-    if belief.answer == "conflicting":
-        if merge and not is_clean:
-            trigger, mergeability, pause = "open", "conflicting", None
-    elif belief.answer == "unknown":
-        pause = min(retry, LONGEST_PAUSE_SECONDS)
-        if pace.now < _nudge_at(belief) and not belief.nudged_at:
-            pause = min(pause, _nudge_at(belief) - pace.now)
-    else:
-        is_fresh = is_clean or pace.now >= belief.stale_until
-        # The second test keeps a busy base from putting the verdict off for ever.
-        if is_fresh or pace.now >= belief.since + pace.settle:
-            trigger, mergeability = "resolved", "mergeable"
-        elif earlier.mergeability == "mergeable":
-            mergeability = "mergeable"
-        pause = None if is_fresh else _pause_while_stale(belief, pace)
-    if trigger == "leave" and earlier.has_trigger and merge:
+    if belief.answer == "mergeable" and (is_clean or is_fresh):
+        trigger, mergeability = "resolved", "mergeable"
+    elif is_clean:
+        trigger = "resolved"
+    elif merge and belief.answer == "conflicting":
+        trigger, mergeability = "open", "conflicting"
+    elif merge and earlier.has_trigger:
         trigger = "open"
+    elif belief.answer == earlier.mergeability == "mergeable":
+        mergeability = "mergeable"
+
+    pauses = _pause(belief, reading, pace), merge and reading.tip_in_doubt_for
+    pause = min((each for each in pauses if each), default=None)
     is_disputed = is_clean and belief.answer == "conflicting"
     return Judgement(trigger, belief, mergeability, pause, merge, is_disputed, reading.error)
 
@@ -119,12 +119,29 @@ def _hear(earlier: Belief | None, reading: Reading, pace: Pace) -> Belief:
     return replace(belief, asks=0) if reading.was_nudged and not earlier.nudged_at else belief
 
 
+def _pause(belief: Belief, reading: Reading, pace: Pace) -> float | None:
+    """How long until GitHub is asked again. None where its answer is settled."""
+    conflicts = bool(reading.merge.conflicting_files) if reading.merge else None
+    if belief.answer == "conflicting":
+        if reading.blocked_until:
+            return max(1, reading.blocked_until - pace.now)
+        return None if conflicts else _retry(belief, pace)
+    if belief.answer == "unknown":
+        pause = backoff(belief.asks, longest=LONGEST_PAUSE_SECONDS, jitter=pace.jitter)
+        until_nudge = _nudge_at(belief) - pace.now
+        return min(pause, until_nudge) if until_nudge > 0 and not belief.nudged_at else pause
+    until_fresh = belief.stale_until - pace.now
+    if conflicts is False or until_fresh <= 0:
+        return None
+    pause = backoff(2 * belief.asks, longest=LONGEST_PAUSE_SECONDS, jitter=pace.jitter)
+    return min(pause, until_fresh) if pace.eager else until_fresh
+
+
+def _retry(belief: Belief, pace: Pace) -> float | None:
+    return (
+        backoff(belief.asks, longest=600, jitter=pace.jitter) if belief.asks < MOST_ASKS else None
+    )
+
+
 def _nudge_at(belief: Belief) -> float:
     return max(belief.since, belief.nudged_at) + NUDGE_AFTER_SECONDS
-
-
-def _pause_while_stale(belief: Belief, pace: Pace) -> float:
-    left = belief.stale_until - pace.now
-    if not pace.eager:
-        return left
-    return min(left, backoff(2 * belief.asks, longest=LONGEST_PAUSE_SECONDS, jitter=pace.jitter))

@@ -16,12 +16,12 @@ from reconcile.github.failures import GitHubError, Wait
 from store.apply.pull_order import (
     BEHIND_ITS_WEBHOOKS,
     base_moved,
-    lag_seconds_left,
     read_lags,
+    tip_doubt_seconds,
     tip_lags,
 )
 from store.facts import Fact
-from store.facts.pulls import Judgement, PullRead
+from store.facts.pulls import PullRead
 from store.facts.repositories import RepositoryRead
 from store.tables.installations import Repository
 from store.tables.pulls import BaseBranch, Merge, Pull
@@ -117,13 +117,10 @@ class Judge:
             was_nudged=read.was_nudged,
             merge=outcome if isinstance(outcome, Merge) else None,
             error=f"the merge could not be made: {failure}" if failure else None,
+            blocked_until=failure.until if isinstance(failure, Wait) else 0,
+            tip_in_doubt_for=tip_doubt_seconds(base, node.base_tip, pace.now),
         )
         judgement = decide(_earlier(read), reading, replace(pace, eager=read.eager))
-        if isinstance(failure, Wait) and node.answer == "conflicting":
-            judgement = replace(judgement, ask_again_in=max(1, failure.until - pace.now))
-        elif base and base.pushed_sha != node.base_tip and reading.merge:
-            # Either the push or this read is the older news. One more read tells which.
-            judgement = _sooner(judgement, lag_seconds_left(base.pushed_at, pace.now))
         fact = PullRead(read.repository.id, node.details(), node.head_tip, node.base_tip, judgement)
         return Judged(fact, failure)
 
@@ -136,9 +133,3 @@ def _earlier(read: Read) -> Earlier:
     if not stored or (stored.head_sha, stored.base_ref) != (node.head_ref_oid, node.base_ref_name):
         return Earlier()
     return Earlier(stored.belief, stored.mergeability, stored.trigger_id is not None)
-
-
-def _sooner(judgement: Judgement, pause: float) -> Judgement:
-    if not pause:
-        return judgement
-    return replace(judgement, ask_again_in=min(pause, judgement.ask_again_in or pause))

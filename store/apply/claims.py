@@ -5,6 +5,7 @@ from store.apply.handlers import handles
 from store.db.transaction import Transaction
 from store.facts.pulls import ClaimsDue
 from store.queries import claims, triggers
+from store.queries.health import CLOCK_SKEW_SECONDS
 from store.queries.triggers import Situation
 from store.queue.work import enqueue
 from store.tables.installations import Repository
@@ -60,7 +61,7 @@ def inherit(tx: Transaction, repository: Repository, trigger: Trigger) -> Claim 
 def lapse(tx: Transaction, fact: ClaimsDue) -> None:
     repository = tx.one(Repository, fact.repository_id)
     for claim in claims.with_holders(tx, repository.id):
-        if claim.claimed_at > tx.now:
+        if claim.claimed_at > tx.now + CLOCK_SKEW_SECONDS:
             # It was dated by a clock that ran ahead, so its term starts now.
             claim.claimed_at, claim.expires_at = tx.now, tx.now + claim.term
             tx.put(claim)

@@ -60,6 +60,11 @@ def tip_lags(branch: BaseBranch | None, tip: str | None, now: float) -> bool:
     return branch.previous_sha == tip != branch.pushed_sha
 
 
+def tip_doubt_seconds(branch: BaseBranch | None, tip: str | None, now: float) -> float:
+    """How long until a read that differs from the last push is sure to be the newer news."""
+    return lag_seconds_left(branch.pushed_at, now) if branch and branch.pushed_sha != tip else 0
+
+
 def is_recent(time: float, now: float, seconds: float = API_LAG_SECONDS) -> bool:
     """A time far in the future came from a wrong clock, and is not waited for."""
     return abs(now - time) < seconds

@@ -61,6 +61,11 @@ def open_page(
     return [_view(row, repository.name) for row in db.rows(statement, limit=limit, **given)]
 
 
+def count_open(db: Reader, factory: str, repository_id: int) -> int:
+    own = _pulls.c.repository_id == repository_id, scope_of(factory).own_pulls
+    return int(db.column(_open.with_only_columns(sa.func.count()).where(*own))[0])
+
+
 def disputed(db: Reader, name: str | None) -> list[PullView]:
     """For the operator: in every repository, or in the one of this name."""
     statement = _NAMED.where(_pulls.c.disputed, repositories.IS_NAMED if name else sa.true())

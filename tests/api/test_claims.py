@@ -6,6 +6,7 @@ import pytest
 
 from fixtures.github import BUILD_PERMISSIONS, User
 from store.queries import factories
+from store.queue import clock_jumps
 from tests.support.conflicts import MovableClock, is_verify
 from tests.support.harness import eventually
 
@@ -81,6 +82,20 @@ async def test_a_lapse_is_announced_once_and_only_while_the_conflict_is_live(
     await clock.skip(hookstate, 61)
     await hookstate.idle(horizon=0)
     assert await releases(hookstate) == [1]
+
+
+async def test_a_claim_dated_by_a_clock_that_ran_ahead_lasts_only_its_term(conflict, clock):
+    hookstate, _, trigger = conflict
+    clock.skipped = 1800
+    await claim(hookstate, trigger, seconds=60)
+    clock.skipped = 0
+    await clock_jumps.mend(hookstate.store)  # as its timer would
+    await hookstate.idle(horizon=0)
+    assert await releases(hookstate) == []
+
+    await clock.skip(hookstate, 61)
+
+    assert await eventually(lambda: releases(hookstate)) == [1]
 
 
 async def test_of_many_at_once_on_two_replicas_one_wins(conflict, start):

@@ -1,12 +1,16 @@
 """Merging through the API: what it finds, what it fetches, and what it remembers."""
 
+import math
+
 import pytest
 
-from fixtures.github import git
+from fixtures.github import faults, git
+from fixtures.github.calls import Answer
 from reconcile.conflicts import proof
 from reconcile.conflicts.second_opinion import compare_with_github
 from store.vocabulary import Priority
 from tests.support.conflicts import after_next_read, count, is_compare, is_merging, opened, until
+from tests.support.harness import eventually
 
 SECRET = "a line of private source"
 
@@ -150,6 +154,30 @@ async def test_a_merge_base_is_not_carried_over_a_forced_push(standing, github, 
     await after_next_read(hookstate, github, pulls[0])
 
     assert {each["mergeBaseSha"] for each in await hookstate.triggers()} == {root.oid}
+
+
+async def test_bad_answers_about_objects_prove_nothing_and_pass(conflict, github, repo):
+    hookstate, _, _ = conflict
+    base, head, tip = clashing("latin", encoding="latin-1")
+    repo.push("other", files=base)
+    pull = repo.open_pull(base="other", files=head)
+    repo.push("other", files=tip)
+    github.fail(faults.HTML_502, when=lambda request: "o2" in request.variables, times=math.inf)
+    garbled = github.fail(
+        lambda request, now: Answer({"content": "b3RoZXI=\n"}),
+        when=lambda request: "/git/blobs/" in request.route,
+        times=math.inf,
+    )
+
+    await github.deliver()
+
+    async def error():
+        return (await hookstate.pull(repo, pull.number))["lastError"]
+
+    assert "does not match its id" in await eventually(error)
+    assert await hookstate.triggers(pullRequest=pull.number) == []
+    garbled.clear()
+    await until(hookstate, pull, mergeability="conflicting", lastError=None)
 
 
 def objects_asked_for(github):

@@ -71,6 +71,26 @@ async def test_a_conflict_that_was_undone_opens_no_trigger(service, github, repo
         assert await trigger_states(service, pull) == []
 
 
+async def test_a_tip_that_a_push_has_replaced_proves_nothing(service, github, repo):
+    with github.quietly():
+        pull = repo.open_pull()
+    await service.reconcile("pulls")
+    conflicting_tip = repo.push(conflicts=[pull])
+    reverted = repo.revert()
+    news = github.forget()
+    with github.quietly():
+        repo.push(sha=conflicting_tip)  # as a replica that lags would show it
+
+    await github.deliver(news[-1:])
+
+    lagging = "the merge could not be made: GitHub's API is behind its webhooks"
+    await until(service, pull, lastError=lagging)
+    with github.quietly():
+        repo.push(sha=reverted)
+    await until(service, pull, lastError=None)
+    assert await trigger_states(service, pull) == []
+
+
 async def test_a_stale_mergeable_ends_no_trigger(service, github, repo, pull, trigger):
     tip = repo.branches["main"]
     repo.push(resolves=[pull])

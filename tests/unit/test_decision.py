@@ -148,6 +148,13 @@ def test_unknown_is_asked_about_without_end_and_a_dispute_is_not():
     assert hear(NEW_HEAD, CLEAN, *[(0, CONFLICTING)] * 12)[-1].ask_again_in is None
 
 
+def test_a_limit_or_a_doubtful_tip_says_when_to_ask():
+    blocked = Reading(CONFLICTING, blocked_until=1800)
+    doubtful = Reading(CONFLICTING, merge=CONFLICTS, tip_in_doubt_for=7)
+    pauses = [decide(NEW_HEAD, each, Pace(0, SETTLE)).ask_again_in for each in (blocked, doubtful)]
+    assert pauses == [1800, 7]
+
+
 def test_a_sweep_rereads_an_answer_only_when_it_can_no_longer_be_stale():
     [judgement] = hear(NEW_HEAD, NOT_MADE, (0, MERGEABLE), eager=False)
     assert judgement.ask_again_in == SETTLE
