@@ -10,7 +10,7 @@ from hookstate.reports.wording import some_files, some_of, spoken
 
 Data = dict[str, Any]
 
-DIFFERENCES_SHOWN, ITEMS_SHOWN, FILES_SHOWN = 8, 5, 3
+ITEMS_SHOWN, FILES_SHOWN = 5, 3
 
 # Where a field's own name is long or says too little.
 _LABELS = {
@@ -80,7 +80,7 @@ def _named(name: str, before: Data | None, after: Data | None) -> str:
 
 
 def _listed(before: Data, after: Data) -> str:
-    return some_of([*_differences("", before, after)], DIFFERENCES_SHOWN, between="; ")
+    return "; ".join(_differences("", before, after))
 
 
 def _differences(name: str, before: Any, after: Any) -> Iterator[str]:

@@ -25,8 +25,8 @@ def counted(count: int, one: str, many: str | None = None) -> str:
     return f"{count:,} {one if count == 1 else many or one + 's'}"
 
 
-def some_of(names: Sequence[str], most: int, between: str = ", ") -> str:
-    shown = between.join(names[:most])
+def some_of(names: Sequence[str], most: int) -> str:
+    shown = ", ".join(names[:most])
     return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
 
 
@@ -35,4 +35,5 @@ def some_files(paths: Sequence[str], is_complete: bool, most: int) -> str:
 
 
 def spoken(word: str) -> str:
+    """`not_required` as "not required"."""
     return word.replace("_", " ")

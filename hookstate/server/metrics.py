@@ -45,7 +45,7 @@ async def response(service: Service) -> web.Response:
     )
 
 
-def outlasting_the_store(handle: WebHandler) -> WebHandler:
+def answering_while_store_is_down(handle: WebHandler) -> WebHandler:
     """Keys are checked in the store. While it is down, one that scraped before still may."""
     admitted: set[str] = set()
 

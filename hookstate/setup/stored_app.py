@@ -38,12 +38,12 @@ def settings_for(app: RegisteredApp, plan: Plan) -> dict[str, str]:
     }
 
 
-def rehearse_store(path: Path) -> None:
+def check_writable(path: Path) -> None:
     """Fail now, while there is no key to lose, if `path` could not be written."""
-    rehearsal = path.with_name(f"rehearsal-{secrets.token_hex(4)}")
+    probe = path.with_name(f"probe-{secrets.token_hex(4)}")
     try:
-        create_private_file(rehearsal, "-" * 4096)
-        rehearsal.unlink()
+        create_private_file(probe, "-" * 4096)
+        probe.unlink()
     except OSError as error:
         raise Mistake(
             f"cannot write in {path.parent} ({error.strerror}); "

@@ -11,7 +11,7 @@ from hookstate.permissions import BUILD_PERMISSIONS, format_permissions
 from hookstate.settings import STORED_APP_FILE, Settings, ensure_data_dir
 from hookstate.setup.manifest import LEAST_PERMISSIONS, NO_ADDRESS, Plan
 from hookstate.setup.registration import Registration, install_url
-from hookstate.setup.stored_app import RegisteredApp, rehearse_store, settings_for, store
+from hookstate.setup.stored_app import RegisteredApp, check_writable, settings_for, store
 from hookstate.terminal import note, say
 
 _CREDENTIALS = (
@@ -37,7 +37,7 @@ def run_setup(settings: Settings, plan: Plan, *, port: int, browser: bool, force
     if not force:
         _refuse_to_replace(settings)
     ensure_data_dir(settings)
-    rehearse_store(path)
+    check_writable(path)
 
     def keep(app: RegisteredApp) -> None:
         kept = store(path, settings_for(app, plan), replace=force)

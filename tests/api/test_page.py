@@ -185,6 +185,16 @@ async def test_addresses_as_people_type_them(hookstate, repo):
         assert (refused.status, "That did not work" in refused.body) == (status, True), path
 
 
+async def test_an_old_link_never_leads_to_another_repository_of_that_name(hookstate, github, repo):
+    assert "acme/web" in await read(hookstate, f"/repositories/{repo.id}")
+    acme = repo.installation
+    repo.delete()
+    acme.add_repository("web")
+    await github.deliver()
+
+    assert "another has taken its name" in (await hookstate.get(f"/repositories/{repo.id}")).body
+
+
 async def test_before_any_installation_there_is_an_install_link(start, github):
     hookstate = await start()
 

@@ -44,8 +44,9 @@ def acme(github):
     with github.quietly():
         installation = github.install("acme")
         web = installation.add_repository("web")
-        services = [installation.add_repository(f"service-{n:03}") for n in range(299)]
+        services = [installation.add_repository(f"service-{n:03}") for n in range(298)]
         ruleset = installation.add_ruleset("reviews", only=[web, *services[58:]])
+        github.install("labs", BUILD_PERMISSIONS).add_repository("legacy").protect(approvals=None)
         for number in range(1, 301):
             web.open_pull(SCRIPT if number == 250 else None, conflicting=number == 250)
     return SimpleNamespace(web=web, services=services, ruleset=ruleset, github=github)
@@ -66,6 +67,7 @@ async def test_an_operators_visit(page, acme, start):
             a_weakened_ruleset_shows_how_and_by_whom,
             an_old_event_links_to_a_renamed_repository,
             reconciling_shows_its_progress_and_outcome,
+            an_unreadable_repository_is_named_until_it_recovers,
             a_rate_limit_shows_on_every_page,
             it_fits_a_phone_and_follows_dark_mode,
             signing_out_ends_the_session,
@@ -107,6 +109,7 @@ async def every_count_leads_to_its_whole_list(page, root, hookstate, acme):
     await follow(page, "hookstate", "nav")
     await expect(page.locator("h1")).to_have_text("Status healthy")
     await expect(page.locator("#deliveries svg rect")).to_have_count(24)
+    await expect(page.locator("#classic_unreadable")).to_contain_text("labs/legacy")
     await follow(page, "Need attention 58")
 
     rows = page.locator("#repositories li")
@@ -178,6 +181,22 @@ async def reconciling_shows_its_progress_and_outcome(page, root, hookstate, acme
     await expect(page.get_by_role("status")).to_have_text("finished", timeout=30_000)
     await follow(page, "See what it found")
     await expect(page.locator("h1")).to_have_text("acme/service-000 pass")
+
+
+async def an_unreadable_repository_is_named_until_it_recovers(page, root, hookstate, acme):
+    acme.services[0].broken = True
+    await page.get_by_role("button", name="Reconcile now").click()
+    await expect(page.get_by_role("status")).to_have_text("failed", timeout=30_000)
+    await expect(page.locator("#health")).to_contain_text("The last good read")
+    await follow(page, "Failing reads", "#health")
+    for words in ("acme/service-000", "Something went wrong"):
+        await expect(page.locator("#failing")).to_contain_text(words)
+
+    acme.services[0].broken = False
+    for job in ("installations", "protection", "pulls"):
+        await hookstate.reconcile(job, repository="acme/service-000")
+    await page.goto(root)
+    await expect(page.locator("h1")).to_have_text("Status healthy")
 
 
 async def a_rate_limit_shows_on_every_page(page, root, hookstate, acme):

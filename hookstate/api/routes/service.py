@@ -116,7 +116,7 @@ async def get_openapi(call: Call) -> dict[str, Any]:
     return openapi.document()
 
 
-@route("GET", "/metrics", permission="metrics.read", around=metrics.outlasting_the_store)
+@route("GET", "/metrics", permission="metrics.read", around=metrics.answering_while_store_is_down)
 async def get_metrics(call: Call) -> web.Response:
     """Prometheus metrics."""
     return await metrics.response(call.service)

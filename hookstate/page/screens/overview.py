@@ -50,9 +50,13 @@ def _read(
     db: Reader, factory: str, required: Permissions, intervals: Mapping[JobName, float]
 ) -> Overview:
     def summary(code: FindingCode) -> FindingSummary:
-        first = read_reports(db, factory, required, findings=[code], limit=EXAMPLES_SHOWN)
+        count = counts.by_finding[code]
+        # Asking for no more than there are ends the search at the last one.
+        first = read_reports(
+            db, factory, required, findings=[code], limit=min(count, EXAMPLES_SHOWN)
+        )
         examples = [group for group in group_findings(first) if group.finding.code == code]
-        return FindingSummary(code, FINDING_LEVELS[code], counts.by_finding[code], examples)
+        return FindingSummary(code, FINDING_LEVELS[code], count, examples)
 
     with db.snapshot():
         counts = count_reports(db, factory, required)

@@ -86,6 +86,8 @@ async def find_by_id(visit: Visit) -> web.Response:
     """Events link here, because the name in an old event may since have gone to another."""
     params = visit.params(ById)
     repository = await visit.store.read(repositories.find_by_id, visit.factory, params.id)
+    if (await visit.store.read(repositories.find, visit.factory, repository.name)).id != params.id:
+        raise NotFound("that repository is gone, and another has taken its name")
     return redirect(visit.request, addresses.of_repository(repository.name, params.pull))
 
 
