@@ -22,6 +22,7 @@ from benchmarks.sections import (
     reads,
     waiters,
 )
+from benchmarks.sections.github import busy_base, limits
 from benchmarks.sections.reads import files
 from benchmarks.sizes import FULL, QUICK, Sizes
 
@@ -34,6 +35,8 @@ SECTIONS: dict[str, Callable[[Path, Sizes], AsyncIterator[Row]]] = {
     "files": files.measure,
     "operators": operators.measure,
     "github": github.measure,
+    "busy-base": busy_base.measure,
+    "limits": limits.measure,
     "queue": queue.measure,
     "postgres": postgres.measure,
 }

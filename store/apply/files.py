@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from store.apply.feed import emit
 from store.apply.handlers import Rows, handles
-from store.apply.pull_order import API_LAG_SECONDS
+from store.apply.pull_order import API_LAG_SECONDS, LONGEST_LAG_SECONDS, is_recent
 from store.db.records import table
 from store.db.sql import among
 from store.db.transaction import Transaction
@@ -28,7 +28,7 @@ def _rows_needed(fact: DefaultBranchMoved | FilesRead) -> Rows:
 @handles(DefaultBranchMoved, preload=_rows_needed)
 def moved(tx: Transaction, fact: DefaultBranchMoved) -> None:
     branch = _stored(tx, fact.repository_id)
-    pushes = [push for push in branch.recent_pushes if _is_recent(push.heard_at, tx.now)]
+    pushes = [p for p in branch.recent_pushes if is_recent(p.heard_at, tx.now, LONGEST_LAG_SECONDS)]
     if fact.push:
         pushes.append(Push(fact.branch, *fact.push, tx.now))
     branch.recent_pushes = pushes[-MOST_RECENT_PUSHES:]
@@ -86,17 +86,21 @@ def _read_later(tx: Transaction, repository: Repository) -> None:
 
 def _lags(branch: DefaultBranch, fact: FilesRead) -> bool:
     """GitHub's API can trail its webhooks, so for a while a read has to agree with them."""
-    if not _is_recent(branch.moved_at, fact.read_at):
-        return False
-    # Pushes arrive in any order. Where they form one chain, only its end was never pushed over.
     pushes = [push for push in branch.recent_pushes if push.branch == fact.branch]
-    ends = {push.after for push in pushes} - {push.before for push in pushes}
-    return fact.branch != branch.announced_name or (bool(pushes) and ends != {fact.commit_sha})
+    is_another_branch = fact.branch != branch.announced_name
+    if is_recent(branch.moved_at, fact.read_at):
+        latest = [push for push in pushes if is_recent(push.heard_at, branch.moved_at)]
+        return is_another_branch or (bool(latest) and _tips(latest) != {fact.commit_sha})
+    # Later, what no delivery names may come from a lost one. What one has replaced is still old.
+    was_pushed_over = bool(_tips(pushes)) and any(p.before == fact.commit_sha for p in pushes)
+    is_former_default = is_another_branch and fact.branch == branch.name
+    is_within_lag = is_recent(branch.moved_at, fact.read_at, LONGEST_LAG_SECONDS)
+    return is_within_lag and (was_pushed_over or is_former_default)
 
 
-def _is_recent(at: float, now: float) -> bool:
-    # Either way, because replicas' clocks differ a little and a clock can jump.
-    return abs(now - at) < API_LAG_SECONDS
+def _tips(pushes: Sequence[Push]) -> set[str]:
+    """Pushes arrive in any order. Where they form one chain, only its end was never pushed over."""
+    return {push.after for push in pushes} - {push.before for push in pushes}
 
 
 def _blob_sha(version: FileVersion | None) -> str | None:

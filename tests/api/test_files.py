@@ -133,6 +133,8 @@ async def test_no_answer_comes_from_before_an_acknowledged_move(
     # Its API still shows the push that was delivered last, but made first.
     repo.shown_default = "main", older
     assert await is_unavailable()
+    await clock.skip(hookstate, 6 * API_LAG_SECONDS)
+    assert await is_unavailable()
     repo.shown_default = None
     assert await text(hookstate, repo) == "newer\n"
 
