@@ -44,7 +44,7 @@ def run(*command, cwd):
 
 
 def as_the_readme_says(source):
-    assert "pip install .\n" in (source / "README.md").read_text()
+    assert re.search(r"pip install \.\s", (source / "README.md").read_text())
     return ["."]
 
 
