@@ -28,7 +28,7 @@ Quotas = dict[str, Quota]
 
 # The share of the minute that one process may spend before it tells the others.
 MOST_UNSHARED = 0.02
-LOOKS_IN_A_SLOT = 10
+POLLS_IN_A_SLOT = 10
 
 
 class Budget:
@@ -38,6 +38,7 @@ class Budget:
         """Without a store, it is this process's own."""
         self._installation_id, self._store, self._minute = installation_id, store, minute
         self.clock = clock
+        # Secondary limits met in a row.
         self.strikes = 0
         # As last stored. They serve while the store is out of reach.
         self._quotas = {
@@ -58,13 +59,13 @@ class Budget:
         self, resource: str, priority: int, nodes: int, *, is_patient: bool
     ) -> AsyncIterator[None]:
         """Around one call. In a full minute it raises Wait after a moment, unless `is_patient`."""
-        looks = 0
+        polls = 0
         while not (booking := await self._book(resource, priority, nodes)):
-            looks += 1
-            if looks > LOOKS_IN_A_SLOT and not is_patient:
+            polls += 1
+            if polls > POLLS_IN_A_SLOT and not is_patient:
                 message = "this installation has had its share of GitHub's limits for the minute"
                 raise Wait(message, self.clock() + self._minute.slot, is_pacing=True)
-            await asyncio.sleep(self._minute.slot / LOOKS_IN_A_SLOT)
+            await asyncio.sleep(self._minute.slot / POLLS_IN_A_SLOT)
         self._in_flight[resource] += 1
         began = time.monotonic()
         try:

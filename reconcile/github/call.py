@@ -106,7 +106,7 @@ class Call(GitHubAPI):
     ) -> Response:
         """One request and its answer, within the budget."""
         client, budget = self._client, self._client.identity.budget
-        # A job that gave up now would waste its earlier answers. Nobody waits on a job's behalf.
+        # A job that gave up now would waste its earlier answers. A gateway cannot be kept waiting.
         is_patient = client.has_answers and client.priority != Priority.VERIFY
         try:
             async with budget.spending(

@@ -99,7 +99,7 @@ class GraphQLError(msgspec.Struct):
     path: list[str | int] | None = None
 
 
-class _Complaint(msgspec.Struct):
+class _ErrorBody(msgspec.Struct):
     message: str | None = None
     # REST gives text here too.
     errors: list[GraphQLError | str] | str | None = None
@@ -125,8 +125,8 @@ def classify(
     """None for an answer to use. `strikes` counts the secondary limits met in a row."""
     if status == 304 or (200 <= status < 300 and not graphql):
         return None
-    complaint = _complaint(body)
-    reasons = complaint.reasons
+    parsed = _error_body(body)
+    reasons = parsed.reasons
     kinds = {each.type for each in reasons}
     message = f"GitHub answered {status}: {_excerpt(reasons)}".rstrip(": ")
     # An error with a type may quote a user's text, such as a file named "rate limit".
@@ -140,7 +140,7 @@ def classify(
     if graphql and (status in (502, 504) or kinds & _HEAVY):
         return TooHeavy(message)
     if 200 <= status < 300:
-        has_data = bytes(memoryview(complaint.data)[:1]) == b"{"
+        has_data = bytes(memoryview(parsed.data)[:1]) == b"{"
         return _failed_query(reasons, message, said, has_data=has_data)
     if not 400 <= status < 500 or status == 408:
         return Transient(message)
@@ -172,7 +172,7 @@ def _failed_query(
 def _refusal_reason(status: int, said: str, *, as_app: bool) -> RefusalReason:
     if status == 401 or (as_app and "integration not found" in said):
         return "credentials"
-    if status == 403 and "installation has been suspended" in said:
+    if status == 403 and "suspended" in said:
         return "suspended"
     if status == 403 and is_about_plan(said):
         return "plan"
@@ -192,7 +192,7 @@ def is_about_permission(message: str) -> bool:
 
 def reason_in(body: bytes) -> str:
     """What an error's body says, fit to show. Empty if it is not GitHub's."""
-    return _excerpt(_complaint(body).reasons)
+    return _excerpt(_error_body(body).reasons)
 
 
 def first_message(errors: Sequence[GraphQLError]) -> str:
@@ -218,8 +218,8 @@ def _wait(
     return Wait(message, now + SECONDARY_WAIT_SECONDS * 2 ** min(strikes, 4), is_secondary=True)
 
 
-def _complaint(body: bytes) -> _Complaint:
+def _error_body(body: bytes) -> _ErrorBody:
     try:
-        return msgspec.json.decode(body, type=_Complaint)
+        return msgspec.json.decode(body, type=_ErrorBody)
     except (ValueError, RecursionError):
-        return _Complaint()
+        return _ErrorBody()

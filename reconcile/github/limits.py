@@ -65,7 +65,8 @@ class MinuteLimits(NamedTuple):
         return Spent(self.counts_until(now), 0, min(seconds, longest))
 
     def share_used(self, spent: Minute, resource: str, in_flight: int = 0) -> float:
-        """Of the tightest limit that a call for `resource` falls under. A refund has a size too."""
+        """Of the tightest limit that a call for `resource` falls under."""
+        # Unshared seconds are negative when a stored booking has been refunded.
         load = {
             name: abs(sum(each.seconds for each in calls)) / self.minute
             for name, calls in spent.items()

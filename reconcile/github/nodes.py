@@ -18,7 +18,7 @@ from reconcile.github.failures import (
 
 N = TypeVar("N")
 
-# Single things that fail in a row before we blame GitHub rather than the things.
+# When this many things in a row fail by themselves, GitHub is taken to be down.
 OUTAGE_AFTER = 3
 
 
@@ -65,7 +65,7 @@ async def read_nodes(
     """Each thing with its node or its failure, and the errors that concern it."""
     sizes = client.identity.batch_sizes
     size, position, has_retried = sizes.get(query, most), 0, False
-    # Keyed by the count of answers, because any answer in between, the caller's too, ends a row.
+    # Keyed by the client's count of answered queries, so that any success starts the count anew.
     failures_in_a_row: Counter[int] = Counter()
     while batch := things[position : position + size]:
         try:
@@ -78,7 +78,7 @@ async def read_nodes(
             failures_in_a_row[client.queries_answered] += 1
             if failures_in_a_row[client.queries_answered] == OUTAGE_AFTER:
                 raise
-            # This one thing was the weight, so the rest may travel together again.
+            # This one thing made the query too heavy, so the rest can share queries again.
             size = sizes.get(query, most)
             yield batch[0], failure, []
         else:
@@ -93,7 +93,7 @@ async def read_nodes(
 async def read_batch(
     client: Client, query: str, shape: type[N], things: Sequence[HasNodeId], **variables: Any
 ) -> list[tuple[N | Transient, list[GraphQLError]]]:
-    """One query, whatever its weight."""
+    """One query, which is not split if GitHub finds it too heavy."""
     ids = [thing.node_id for thing in things]
     answer, errors = await client.graphql(query, _Nodes, ids=ids, **variables)
     if len(answer.nodes) != len(things):
