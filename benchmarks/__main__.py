@@ -22,7 +22,7 @@ from benchmarks.sections import (
     reads,
     waiters,
 )
-from benchmarks.sections.github import busy_base, limits
+from benchmarks.sections.github import busy_base, installations, limits
 from benchmarks.sections.reads import files
 from benchmarks.sizes import FULL, QUICK, Sizes
 
@@ -36,6 +36,7 @@ SECTIONS: dict[str, Callable[[Path, Sizes], AsyncIterator[Row]]] = {
     "operators": operators.measure,
     "github": github.measure,
     "busy-base": busy_base.measure,
+    "installations": installations.measure,
     "limits": limits.measure,
     "queue": queue.measure,
     "postgres": postgres.measure,
