@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from store.db.reader import Reader
 from store.db.records import LAYOUTS, Row, table
-from store.db.sql import Statement, among, param
+from store.db.sql import Statement, among, as_list, param
 from store.findings import AWAITING_A_READ, FindingCode, status_of
 from store.queries import findings, repositories
 from store.queries.findings import Grants
@@ -46,6 +46,10 @@ _VACANT_COUNTS = _vacant.with_only_columns(_links.c.lapsed, sa.func.count()).gro
 )
 _VACANT_PAGE = _vacant.where(
     _link_name > param("name"), _link_name.like(param("pattern"), escape="/")
+)
+
+_QUEUED = sa.select(_work.c.subject, _work.c.due_at, _work.c.lease).where(
+    _work.c.kind == "protection", among(_work.c.subject, param("ids"))
 )
 
 Position = tuple[str, int]
@@ -142,10 +146,7 @@ def _states(db: Reader, rows: list[Row]) -> list[AccessState]:
         if state.repository and not AWAITING_A_READ.isdisjoint(state.findings)
     }
     if awaiting:
-        queued = sa.select(_work.c.subject, _work.c.due_at, _work.c.lease).where(
-            _work.c.kind == "protection", among(_work.c.subject, awaiting)
-        )
-        for repository_id, due_at, lease in db.rows(queued):
+        for repository_id, due_at, lease in db.rows(_QUEUED, ids=as_list(awaiting)):
             awaiting[repository_id].read_due_at = 0 if lease or due_at <= db.now else due_at
     return states
 
