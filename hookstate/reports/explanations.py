@@ -8,7 +8,7 @@ from hookstate.reports.reasons import Reason, caveats, reason_for
 from store import deliveries
 from store.apply.pull_order import pushed_since_read
 from store.db.reader import Reader
-from store.queries import events, operations, pulls, repositories, triggers
+from store.queries import events, pulls, repositories, triggers
 from store.tables.feed import Event
 from store.tables.pulls import BaseBranch
 from store.tenants import scope
@@ -57,7 +57,7 @@ def of_repository(
         live = triggers.page(db, factory, "live", name, limit=CONFLICTS_SHOWN, newest_first=True)
         return RepositoryExplanation(
             access=access,
-            open_pull_requests=operations.count_open_pulls(db, access.repository_id),
+            open_pull_requests=pulls.count_open(db, factory, access.repository_id),
             pull_requests=pulls.open_page(db, factory, name, 0, PULLS_SHOWN),
             conflicts=[view for _, view in live],
             timeline=timeline(steps + _delivery_steps(db, factory, access.repository_id)),
