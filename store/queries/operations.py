@@ -10,7 +10,7 @@ from store.errors import NotFound
 from store.tables import ONLY_ROW
 from store.tables.deliveries import Delivery
 from store.tables.installations import Repository
-from store.tables.pulls import Pull, Trigger
+from store.tables.pulls import Trigger
 from store.tables.queue import FanOut, Pruning, Run, SweepState, Watermark, Work
 from store.tables.quotas import Quota
 from store.tables.tenants import Link
@@ -19,7 +19,7 @@ from store.vocabulary import HOUR, JOB_NAMES, JobName
 
 _deliveries, _jobs, _quotas = table(Delivery), table(SweepState), table(Quota)
 _runs, _triggers, _work = table(Run), table(Trigger), table(Work)
-_links, _pulls, _repositories = table(Link), table(Pull), table(Repository)
+_links, _repositories = table(Link), table(Repository)
 
 _JOBS = sa.select(_jobs)
 _DELIVERIES_BETWEEN = sa.select(sa.func.count()).where(
@@ -87,11 +87,6 @@ def totals(db: Reader) -> Totals:
         sa.select(sa.func.max(_deliveries.c.received_at)),
     )
     return Totals(*db.rows(sa.select(*(part.scalar_subquery() for part in parts)))[0])
-
-
-def count_open_pulls(db: Reader, repository_id: int) -> int:
-    still_open = _pulls.c.repository_id == repository_id, _pulls.c.state == "open"
-    return int(db.column(sa.select(sa.func.count()).where(*still_open))[0])
 
 
 def count_repositories(db: Reader) -> int:
