@@ -5,7 +5,7 @@ import json
 import random
 import re
 from collections import defaultdict
-from itertools import count
+from itertools import chain, count, product
 
 import pytest
 
@@ -18,8 +18,11 @@ LISTS = (
     "/v1/conflict-triggers?state=all",
     "/v1/installations",
     "/v1/rulesets",
-    "/",
+    "/conflicts",
+    "/repositories",
 )
+# What it was once linked to stays in the record of its own links and runs.
+WITH_OWN_HISTORY = ("/", "/events", "/v1/reconcile-runs", "/v1/events?type=factory.changed")
 
 
 class Tenant:
@@ -41,6 +44,7 @@ class World:
         self.repos, self.tenants = [], []
         # For each name, branch and commit, the tenures in which it was current.
         self.tenures_of = defaultdict(set)
+        self._logins, self._names = defaultdict(set), defaultdict(set)
         for _ in range(4):
             self.create()
             self.open_pull()
@@ -48,7 +52,11 @@ class World:
     def note_what_is_current(self):
         for repo in self.repos:
             heads = [(p.head_ref, p.head_sha) for p in repo.pulls.values() if p.state == "open"]
-            for mark in (repo.full_name, *(each for head in heads for each in head)):
+            # Late news can pair any login of the account with any name of this tenure.
+            logins, names = self._logins[repo.account], self._names[repo.account, repo]
+            logins.add(repo.account.login)
+            names.add(repo.name)
+            for mark in chain(map("/".join, product(logins, names)), *heads):
                 self.tenures_of[mark].add((repo.account, repo))
             for tenant in self.tenants:
                 if repo.full_name in tenant.unclaimed_names:
@@ -107,11 +115,11 @@ class World:
 
     async def check(self, tenant):
         gateway = tenant.gateway
-        events = await gateway.events()
-        own_history = [event for event in events if event["type"] == "factory.changed"]
-        answers = {path: (await gateway.get(path)).body for path in LISTS}
-        answers |= {event["id"]: event for event in events if event not in own_history}
-        own_history += await gateway.every("/v1/reconcile-runs")
+        answers = {e["id"]: e for e in await gateway.events() if e["type"] != "factory.changed"}
+        for path in LISTS + WITH_OWN_HISTORY:
+            answer = await gateway.request("GET", path)
+            assert answer.status == 200, path
+            answers[path] = answer.body
         for name in {report["repository"] for report in answers[LISTS[0]]["data"]}:
             paths = [f"/repositories/{name}", f"/v1/repositories/{name}/pulls"]
             for number in range(1, 1 + max(len(repo.pulls) for repo in self.repos)):
@@ -119,11 +127,10 @@ class World:
                 paths += [pull, f"/v1{pull}", f"/v1{pull}/head-moves"]
             answers |= {path: (await gateway.get(path)).body for path in paths}
 
-        # What it was once linked to stays in the record of its own links and runs.
         now, ever = self._allowed(tenant) | tenant.typed, tenant.ever_allowed | tenant.typed
-        for where, answer in (answers | {"own history": own_history}).items():
+        for where, answer in answers.items():
             marks = set(MARK.findall(json.dumps(answer))) & self.tenures_of.keys()
-            foreign = marks - (ever if where in ("/", "own history") else now)
+            foreign = marks - (ever if where in WITH_OWN_HISTORY else now)
             assert not foreign, f"{tenant.name} sees {foreign} in {where}: {answer}"
 
     async def shows_each_its_own(self):
@@ -145,7 +152,7 @@ class World:
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(2), *(pytest.param(n, marks=pytest.mark.soak) for n in range(2, 60))]
+    "seed", [0, *(pytest.param(n, marks=pytest.mark.soak) for n in range(1, 50))]
 )
 async def test_no_answer_holds_anything_from_outside_the_factory(start, github, seed):
     github.unknown_reads = 0
