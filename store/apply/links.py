@@ -12,9 +12,9 @@ import sqlalchemy as sa
 from store.apply.feed import emit
 from store.apply.handlers import handles
 from store.db.records import table
-from store.db.sql import among, as_list, param
+from store.db.sql import among, as_list, param, using_index
 from store.db.transaction import Transaction
-from store.facts.links import NamesResolved, Target
+from store.facts.links import NamesResolved, Target, Targets
 from store.queries.factories import describe
 from store.queue.work import enqueue
 from store.tables.installations import NO_ACCOUNT, Repository
@@ -23,7 +23,9 @@ from store.tenants.scope import IS_UNBOUND
 from store.vocabulary import Priority
 
 _links = table(Link)
-_UNBOUND = sa.select(_links).where(among(_links.c.name_key, param("names")), IS_UNBOUND)
+_UNBOUND = using_index(sa.select(_links), _links, "links_by_name").where(
+    among(_links.c.name_key, param("names")), IS_UNBOUND
+)
 _OF_REPOSITORY = sa.select(_links).where(
     among(_links.c.account_id, param("accounts")), _links.c.repository_id == param("id")
 )
@@ -34,8 +36,7 @@ def resolved(tx: Transaction, fact: NamesResolved) -> None:
     unbound = tx.records(Link, _UNBOUND, names=as_list(fact.targets))
     answered = [link for link in unbound if (link.waiting_since or 0) < tx.cause.start_serial]
     with _announcing(tx, answered):
-        for link in answered:
-            bind(tx, link, fact.targets[link.name_key])
+        bind(tx, answered, fact.targets)
 
 
 def name_appeared(tx: Transaction, name: str, target: Target) -> None:
@@ -43,17 +44,21 @@ def name_appeared(tx: Transaction, name: str, target: Target) -> None:
         return
     for link in tx.records(Link, _UNBOUND, names=as_list([name.lower()])):
         if link.waiting_since is None:
-            bind(tx, link, target)
+            bind(tx, [link], {link.name_key: target})
         else:
             ask_github(tx)
 
 
-def bind(tx: Transaction, link: Link, target: Target) -> None:
-    link.account_id, link.repository_id = target
-    link.waiting_since = None
-    if target.repository_id:
-        link.lapsed = tx.one(Repository, target.repository_id).owner_id != target.account_id
-    tx.put(link)
+def bind(tx: Transaction, links: Iterable[Link], targets: Targets) -> None:
+    """A link whose name is not among the targets stays unbound."""
+    tx.preload(Repository, (each.repository_id for each in targets.values() if each.repository_id))
+    for link in (each for each in links if each.name_key in targets):
+        link.account_id, link.repository_id = targets[link.name_key]
+        link.waiting_since = None
+        if link.repository_id:
+            # It may have been transferred since GitHub answered.
+            link.lapsed = tx.one(Repository, link.repository_id).owner_id != link.account_id
+        tx.put(link)
 
 
 def ask_github(tx: Transaction) -> None:

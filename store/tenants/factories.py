@@ -144,10 +144,7 @@ def _set_links(
         made.waiting_since = None if confirmed is None else tx.next_serial()
         tx.put(made)
         unbound.append(made)
-    targets = _stored_targets(tx, unbound) if confirmed is None else confirmed
-    for made in unbound:
-        if target := targets.get(made.name_key):
-            binding.bind(tx, made, target)
+    binding.bind(tx, unbound, _stored_targets(tx, unbound) if confirmed is None else confirmed)
     if any(made.waiting_since for made in unbound):
         binding.ask_github(tx)
 

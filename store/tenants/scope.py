@@ -29,7 +29,10 @@ IS_OWN_LINK = (_links.c.factory == param("factory")) & GRANTS_SIGHT
 
 
 class Match(NamedTuple):
-    """A kind of link, and what must equal its columns. Each method says so for another use."""
+    """A kind of link, and the values that its columns must equal.
+
+    The methods give the same condition, each in the SQL that is quickest for its use.
+    """
 
     kind: Condition
     values: dict[sa.Column[int], Id]

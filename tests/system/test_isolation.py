@@ -19,6 +19,7 @@ LISTS = (
     "/v1/installations",
     "/v1/rulesets",
     "/conflicts",
+    "/reads",
     "/repositories",
 )
 # What it was once linked to stays in the record of its own links and runs.
@@ -121,7 +122,11 @@ class World:
             assert answer.status == 200, path
             answers[path] = answer.body
         for name in {report["repository"] for report in answers[LISTS[0]]["data"]}:
-            paths = [f"/repositories/{name}", f"/v1/repositories/{name}/pulls"]
+            paths = [
+                f"/repositories/{name}",
+                f"/repositories/{name}/pulls",
+                f"/v1/repositories/{name}/pulls",
+            ]
             for number in range(1, 1 + max(len(repo.pulls) for repo in self.repos)):
                 pull = f"/repositories/{name}/pulls/{number}"
                 paths += [pull, f"/v1{pull}", f"/v1{pull}/head-moves"]
