@@ -16,6 +16,8 @@ from benchmarks.sections.reads.estate import EVENT_TYPES
 from benchmarks.service import NO_TIMERS, Hookstate, serving, sqlite_file
 from benchmarks.sizes import Sizes
 from fixtures.github import BUILD_PERMISSIONS, GitHub
+from store.db.transaction import Transaction
+from store.tables.protection import Rule, Ruleset, RulesetSettings
 
 PAGE_TARGET_SECONDS = 0.3
 REPEATS = 3
@@ -117,10 +119,18 @@ async def _served(folder: Path, size: int) -> AsyncIterator[Hookstate]:
         seeder.triggers(size // 5)
         seeder.history(2 * size, size // 5, EVENT_TYPES)
     async with github, serving(folder, github, **NO_TIMERS) as hookstate:
+        await hookstate.store.write(_add_rulesets, github)
         switches = {"resolveConflicts": True, "controlPlane": "big/app-2"}
         await hookstate.request("PUT", "/v1/factories/default", json=switches)
         await hookstate.request("PUT", f"/v1/factories/{TENANT}", json={"links": ["big"]})
         yield hookstate
+
+
+def _add_rulesets(tx: Transaction, github: GitHub) -> None:
+    settings = RulesetSettings("protect", "active", rules=[Rule("pull_request")])
+    for each in list(github.repositories.values())[::10]:
+        ruleset = {"id": each.id, "account_id": each.account.id, "repository_id": each.id}
+        tx.append(Ruleset(**ruleset, settings=settings, checked_at=tx.now))
 
 
 def _world(size: int) -> GitHub:
