@@ -1,3 +1,3 @@
 """Knows the state of a GitHub App's repositories, so that gateways need not ask GitHub."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
