@@ -232,10 +232,19 @@ async def test_githubs_own_reason_reaches_whoever_asked(conflict, github, repo):
     )
 
     assert "IP allow list" in (await hookstate.verify(trigger)).error["message"]
+    claim = f"/v1/conflict-triggers/{trigger['id']}/claim"
+    assert "IP allow list" in (await hookstate.post(claim, {"holder": "a"})).error["message"]
+    linked = await hookstate.put("/v1/factories/blue", {"links": ["acme/web"]})
+    assert "IP allow list" in linked.data["lastError"]
     for job in ("installations", "protection", "pulls"):
         assert "IP allow list" in (await hookstate.reconcile(job))["errors"][0]["message"]
     assert "IP allow list" in (await hookstate.access(repo))["protection"]["lastError"]
     assert [each["id"] for each in await hookstate.triggers()] == [trigger["id"]]
+
+    repo.push()
+    await github.deliver()
+    file = await hookstate.get("/v1/repositories/acme/web/files/.outerlayer/policy.yaml")
+    assert "IP allow list" in file.error["message"]
 
 
 async def test_a_limit_is_waited_out_and_changes_no_verdict(start, github, repo):
@@ -247,7 +256,7 @@ async def test_a_limit_is_waited_out_and_changes_no_verdict(start, github, repo)
 
     assert (await hookstate.reconcile("protection"))["status"] == "succeeded"
 
-    limited, repeated = github.requests
+    limited, repeated, *_ = github.requests
     assert repeated.at - limited.at >= 1
     assert await hookstate.events(cursor=cursor) == []
 
