@@ -11,12 +11,10 @@ from benchmarks.sizes import Sizes
 from fixtures.github import GitHub, Request
 
 TARGET_EACH = 3
-# Installations share nothing but their listing, so a sample stands for any number.
-STANDS_FOR, MOST_SAMPLED = 5000, 1000
 
 
 async def measure(folder: Path, sizes: Sizes) -> AsyncIterator[Row]:
-    count = min(sizes.repositories // 2, MOST_SAMPLED)
+    count = sizes.repositories // 2
     github = _world(count)
     async with github, serving(folder, github, **NO_TIMERS) as hookstate:
         await hookstate.idle()
@@ -29,7 +27,7 @@ async def measure(folder: Path, sizes: Sizes) -> AsyncIterator[Row]:
         f"GitHub requests for the first sweeps of {count:,} installations of one repository each, "
         "tokens included (a third each under a ruleset, under classic protection and unprotected; "
         "half with an open pull request)",
-        f"{TARGET_EACH} each: {TARGET_EACH * STANDS_FOR:,} for {STANDS_FOR:,}",
+        f"{TARGET_EACH * count:,} or fewer",
         f"{by_kind.total():,}, or {by_kind.total() / count:.2f} each: "
         + ", ".join(f"{number:,} `{kind}`" for kind, number in by_kind.most_common(8)),
         by_kind.total() <= TARGET_EACH * count,
