@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from reconcile.concurrency import map_concurrently
 from reconcile.conflicts.judge import Judge, Read, repository_news
 from reconcile.context import JobContext
-from store.tables.pulls import BaseBranch
+from store.tables.pulls import Branch
 
 # A merge waits for this many reads at most, to share its queries with those that they call for.
 READS_BEFORE_MERGING = 500
@@ -15,7 +15,7 @@ REPOSITORIES_AT_ONCE = 4
 
 
 class ReadBatch:
-    def __init__(self, context: JobContext, branches: Mapping[tuple[int, str], BaseBranch]) -> None:
+    def __init__(self, context: JobContext, branches: Mapping[tuple[int, str], Branch]) -> None:
         self._context = context
         # One jitter for all, so that pull requests read together are due together again.
         self._judge = Judge(context.client, branches, context.settle_seconds, random.random())

@@ -39,7 +39,7 @@ class Earlier(Struct, frozen=True):
     has_trigger: bool = False
 
 
-class Reading(Struct, frozen=True):
+class Evidence(Struct, frozen=True):
     """What one read of an open pull request has shown."""
 
     answer: Mergeability
@@ -72,9 +72,9 @@ def needs_nudge(belief: Belief, now: float) -> bool:
     return belief.answer == "unknown" and now >= _nudge_at(belief)
 
 
-def decide(earlier: Earlier, reading: Reading, pace: Pace) -> Judgement:
-    belief, merge = _hear(earlier.belief, reading, pace), reading.merge
-    if reading.head_trails:
+def decide(earlier: Earlier, evidence: Evidence, pace: Pace) -> Judgement:
+    belief, merge = _hear(earlier.belief, evidence, pace), evidence.merge
+    if evidence.head_trails:
         return Judgement("head_moved", belief, "unknown", _retry(belief, pace), error=HEAD_TRAILS)
     is_clean = merge is not None and not merge.conflicting_files
     # The second test keeps a busy base from putting the verdict off for ever.
@@ -93,38 +93,38 @@ def decide(earlier: Earlier, reading: Reading, pace: Pace) -> Judgement:
     elif belief.answer == earlier.mergeability == "mergeable":
         mergeability = "mergeable"
 
-    pauses = _pause(belief, reading, pace), merge and reading.tip_in_doubt_for
+    pauses = _pause(belief, evidence, pace), merge and evidence.tip_in_doubt_for
     pause = min((each for each in pauses if each), default=None)
     is_disputed = is_clean and belief.answer == "conflicting"
-    return Judgement(trigger, belief, mergeability, pause, merge, is_disputed, reading.error)
+    return Judgement(trigger, belief, mergeability, pause, merge, is_disputed, evidence.error)
 
 
-def _hear(earlier: Belief | None, reading: Reading, pace: Pace) -> Belief:
+def _hear(earlier: Belief | None, evidence: Evidence, pace: Pace) -> Belief:
     """An answer may be stale for the settle time, unless an UNKNOWN came since the last push."""
     stale_until = pace.now + pace.settle
-    if earlier is None or earlier.answer != reading.answer:
-        was_computed = earlier and earlier.answer == "unknown" and not reading.base_moved
-        return Belief(reading.answer, pace.now, 0 if was_computed else stale_until)
+    if earlier is None or earlier.answer != evidence.answer:
+        was_computed = earlier and earlier.answer == "unknown" and not evidence.base_moved
+        return Belief(evidence.answer, pace.now, 0 if was_computed else stale_until)
     # A time in the future came from a wrong clock, and counts as now.
     belief = Belief(
-        answer=reading.answer,
+        answer=evidence.answer,
         since=min(earlier.since, pace.now),
         stale_until=min(earlier.stale_until, stale_until),
         asks=earlier.asks + 1,
-        nudged_at=pace.now if reading.was_nudged else min(earlier.nudged_at, pace.now),
+        nudged_at=pace.now if evidence.was_nudged else min(earlier.nudged_at, pace.now),
     )
-    if reading.base_moved:
+    if evidence.base_moved:
         return replace(belief, stale_until=stale_until, asks=0)
     # The first nudge may have been what started the computation.
-    return replace(belief, asks=0) if reading.was_nudged and not earlier.nudged_at else belief
+    return replace(belief, asks=0) if evidence.was_nudged and not earlier.nudged_at else belief
 
 
-def _pause(belief: Belief, reading: Reading, pace: Pace) -> float | None:
+def _pause(belief: Belief, evidence: Evidence, pace: Pace) -> float | None:
     """How long until GitHub is asked again. None where its answer is settled."""
-    conflicts = bool(reading.merge.conflicting_files) if reading.merge else None
+    conflicts = bool(evidence.merge.conflicting_files) if evidence.merge else None
     if belief.answer == "conflicting":
-        if reading.blocked_until:
-            return max(1, reading.blocked_until - pace.now)
+        if evidence.blocked_until:
+            return max(1, evidence.blocked_until - pace.now)
         return None if conflicts else _retry(belief, pace)
     if belief.answer == "unknown":
         pause = backoff(belief.asks, longest=LONGEST_PAUSE_SECONDS, jitter=pace.jitter)

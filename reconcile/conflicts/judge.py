@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from reconcile.conflicts.decision import Earlier, Pace, Reading, decide, needs_merge
+from reconcile.conflicts.decision import Earlier, Evidence, Pace, decide, needs_merge
 from reconcile.conflicts.git_objects import CannotMerge, GitObjects
 from reconcile.conflicts.merge_bases import Pair
 from reconcile.conflicts.mergeability import PullNode
@@ -24,7 +24,7 @@ from store.facts import Fact
 from store.facts.pulls import PullRead
 from store.facts.repositories import RepositoryRead
 from store.tables.installations import Repository
-from store.tables.pulls import BaseBranch, Merge, Pull
+from store.tables.pulls import Branch, Merge, Pull
 
 
 class Read(NamedTuple):
@@ -56,7 +56,7 @@ class Judge:
     def __init__(
         self,
         client: Client,
-        branches: Mapping[tuple[int, str], BaseBranch],
+        branches: Mapping[tuple[int, str], Branch],
         settle: float,
         jitter: float = 0,
     ) -> None:
@@ -110,7 +110,7 @@ class Judge:
         stored, node = read.stored, read.node
         base = self._branch(read, node.base_ref_name)
         failure = outcome if isinstance(outcome, GitHubError) else None
-        reading = Reading(
+        evidence = Evidence(
             node.answer,
             base_moved=stored is not None and base_moved(base, stored, node.base_tip),
             head_trails=node.head_trails,
@@ -120,11 +120,11 @@ class Judge:
             blocked_until=failure.until if isinstance(failure, Wait) else 0,
             tip_in_doubt_for=tip_doubt_seconds(base, node.base_tip, pace.now),
         )
-        judgement = decide(_earlier(read), reading, replace(pace, eager=read.eager))
+        judgement = decide(_earlier(read), evidence, replace(pace, eager=read.eager))
         fact = PullRead(read.repository.id, node.details(), node.head_tip, node.base_tip, judgement)
         return Judged(fact, failure)
 
-    def _branch(self, read: Read, name: str) -> BaseBranch | None:
+    def _branch(self, read: Read, name: str) -> Branch | None:
         return self._branches.get((read.repository.id, name))
 
 

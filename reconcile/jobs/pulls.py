@@ -58,7 +58,7 @@ async def check(context: JobContext) -> None:
     for repository_id in ids:
         await context.add_facts(repository_id, ClaimsDue(repository_id))
     due = await context.store.scan(checks.next_pass, ids, context.clock() + DUE_SLACK_SECONDS)
-    branches = await context.store.scan(pulls.base_branches, ids)
+    branches = await context.store.scan(pulls.branches, ids)
     batch = ReadBatch(context, branches)
     asked, idle = due.at_once + due.in_turn, {pull.node_id for pull in due.in_turn}
     overdue, stuck = longest_unknown(due.at_once, context.clock()), []
@@ -98,7 +98,7 @@ async def sweep(context: JobContext) -> None:
         for repository_id in filter(stored.get, ids):
             context.set_outcome(repository_id, Failed(NOT_GRANTED, retry=False))
         return
-    branches = await context.store.scan(pulls.base_branches, ids)
+    branches = await context.store.scan(pulls.branches, ids)
     batch = ReadBatch(context, branches)
     first = min(_page_size(context), PULLS_IN_A_LISTING // len(ids))
     async for repository, page, errors in read_nodes(

@@ -3,7 +3,7 @@
 from enum import Enum, auto
 
 from store.facts.pulls import PullDetails
-from store.tables.pulls import BaseBranch, Pull
+from store.tables.pulls import Branch, Pull
 
 # How long GitHub's API is given to catch up with its own webhooks, where no clock can tell.
 API_LAG_SECONDS = 10
@@ -53,14 +53,14 @@ def read_ties(stored: Pull, read: PullDetails) -> bool:
     return read.updated_at == stored.updated_at and not agrees(stored, read)
 
 
-def tip_lags(branch: BaseBranch | None, tip: str | None, now: float) -> bool:
+def tip_lags(branch: Branch | None, tip: str | None, now: float) -> bool:
     """Whether a read shows the tip that a push has just replaced."""
     if branch is None or not is_recent(branch.pushed_at, now):
         return False
     return branch.previous_sha == tip != branch.pushed_sha
 
 
-def tip_doubt_seconds(branch: BaseBranch | None, tip: str | None, now: float) -> float:
+def tip_doubt_seconds(branch: Branch | None, tip: str | None, now: float) -> float:
     """How long until a read that differs from the last push is sure to be the newer news."""
     return lag_seconds_left(branch.pushed_at, now) if branch and branch.pushed_sha != tip else 0
 
@@ -75,11 +75,11 @@ def lag_seconds_left(since: float, now: float) -> float:
     return since + API_LAG_SECONDS - now if is_recent(since, now) else 0
 
 
-def pushed_since_read(base: BaseBranch | None, pull: Pull) -> bool:
+def pushed_since_read(base: Branch | None, pull: Pull) -> bool:
     return base is not None and base.revision > pull.base_revision
 
 
-def base_moved(base: BaseBranch | None, pull: Pull, tip: str | None) -> bool:
+def base_moved(base: Branch | None, pull: Pull, tip: str | None) -> bool:
     """Whether a read that shows this tip follows a push that the last read did not."""
     if tip != pull.base_sha:
         return True

@@ -30,7 +30,7 @@ from store.queries.operations import pruned_before
 from store.queries.pulls import with_trigger_on_head
 from store.queue.work import enqueue
 from store.tables.installations import Repository
-from store.tables.pulls import BaseBranch, HeadMove, Pull
+from store.tables.pulls import Branch, HeadMove, Pull
 from store.tables.queue import Work
 from store.views.pulls import pull_view
 from store.vocabulary import EndReason, EventType, Priority
@@ -133,10 +133,10 @@ def checks_done(tx: Transaction, fact: ChecksDone) -> None:
         enqueue(tx, "conflicts", repository, delay=checks.TURN_SECONDS)
 
 
-@handles(BranchPushed, preload=lambda fact: [(BaseBranch, (fact.repository_id, fact.branch))])
+@handles(BranchPushed, preload=lambda fact: [(Branch, (fact.repository_id, fact.branch))])
 def branch_pushed(tx: Transaction, fact: BranchPushed) -> None:
     # One row for the branch, however many pull requests target it.
-    branch = tx.get(BaseBranch, (fact.repository_id, fact.branch))
+    branch = tx.get(Branch, (fact.repository_id, fact.branch))
     if branch is None:
         return
     repository = tx.one(Repository, fact.repository_id)
@@ -262,15 +262,15 @@ def _record_move(
 
 
 def _watch_base(tx: Transaction, pull: Pull) -> None:
-    if not tx.get(BaseBranch, (pull.repository_id, pull.base_ref)):
-        tx.put(BaseBranch(repository_id=pull.repository_id, name=pull.base_ref))
+    if not tx.get(Branch, (pull.repository_id, pull.base_ref)):
+        tx.put(Branch(repository_id=pull.repository_id, name=pull.base_ref))
 
 
 def _watch_head(tx: Transaction, pull: Pull) -> None:
     if pull.from_fork:
         return
-    new = BaseBranch(repository_id=pull.repository_id, name=pull.head_ref)
-    branch = tx.get(BaseBranch, (pull.repository_id, pull.head_ref)) or new
+    new = Branch(repository_id=pull.repository_id, name=pull.head_ref)
+    branch = tx.get(Branch, (pull.repository_id, pull.head_ref)) or new
     if not branch.is_head:
         branch.is_head = True
         tx.put(branch)

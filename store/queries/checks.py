@@ -11,14 +11,14 @@ from msgspec import Struct
 from store.db.reader import Reader
 from store.db.records import table
 from store.db.sql import among, as_list, param, using_index
-from store.tables.pulls import CLOSED_AND_DUE, BaseBranch, Pull
+from store.tables.pulls import CLOSED_AND_DUE, Branch, Pull
 
 ACTIVE_PULLS = 500
 IDLE_PULLS_A_TURN, TURN_SECONDS = 500, 60
 # Past this, a crowded repository ends its pass, so that the next push need not wait long.
 MOST_IN_A_PASS = 1000
 
-_branches, _pulls = table(BaseBranch), table(Pull)
+_branches, _pulls = table(Branch), table(Pull)
 
 BASE_WAS_PUSHED = sa.exists().where(
     _branches.c.repository_id == _pulls.c.repository_id,

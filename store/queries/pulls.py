@@ -12,11 +12,11 @@ from store.queries import repositories
 from store.queries.checks import BASE_WAS_PUSHED, next_pass
 from store.queries.move_history import history
 from store.tables.installations import Repository
-from store.tables.pulls import BaseBranch, HeadMove, Pull, Trigger
+from store.tables.pulls import Branch, HeadMove, Pull, Trigger
 from store.tenants.scope import Scope, scope_of, sees_all
 from store.views.pulls import PullView, pull_view
 
-_branches, _moves = table(BaseBranch), table(HeadMove)
+_branches, _moves = table(Branch), table(HeadMove)
 _pulls, _repositories, _triggers = table(Pull), table(Repository), table(Trigger)
 
 _open = using_index(sa.select(_pulls), _pulls, "pulls_by_state").where(_pulls.c.state == "open")
@@ -93,9 +93,9 @@ def due_for_check(db: Reader, repository_ids: list[int], until: float) -> list[P
     return due.at_once + due.in_turn
 
 
-def base_branches(db: Reader, repository_ids: list[int]) -> dict[tuple[int, str], BaseBranch]:
-    branches = db.records(BaseBranch, _BRANCHES, ids=as_list(repository_ids))
-    return {(branch.repository_id, branch.name): branch for branch in branches}
+def branches(db: Reader, repository_ids: list[int]) -> dict[tuple[int, str], Branch]:
+    found = db.records(Branch, _BRANCHES, ids=as_list(repository_ids))
+    return {(branch.repository_id, branch.name): branch for branch in found}
 
 
 def _row(db: Reader, factory: str, name: str, number: int) -> Row:

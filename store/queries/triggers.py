@@ -14,7 +14,7 @@ from store.queries import claims, factories, repositories
 from store.tables import ONLY_ROW
 from store.tables.feed import Ledger
 from store.tables.installations import Installation, Repository
-from store.tables.pulls import BaseBranch, Claim, Pull, Trigger
+from store.tables.pulls import Branch, Claim, Pull, Trigger
 from store.tenants.scope import EVERYTHING, Scope, scope_of
 from store.views.pulls import TriggerView, trigger_view
 from store.vocabulary import TriggerFilter
@@ -38,7 +38,7 @@ class Situation(Struct):
     trigger: Trigger
     claim: Claim | None
     pull: Pull
-    branches: dict[tuple[int, str], BaseBranch]
+    branches: dict[tuple[int, str], Branch]
     repository: Repository
     installation: Installation
     resolve_conflicts: bool
@@ -123,7 +123,7 @@ def situation_in(db: Reader, factory: str, trigger_id: str) -> Situation:
         trigger=trigger,
         claim=claims.claim_on(db, trigger),
         pull=db.one(Pull, (trigger.repository_id, trigger.number)),
-        branches={key: branch for key in keys if (branch := db.get(BaseBranch, key))},
+        branches={key: branch for key in keys if (branch := db.get(Branch, key))},
         repository=db.one(Repository, trigger.repository_id),
         installation=db.one(Installation, trigger.installation_id),
         resolve_conflicts=factories.find(db, factory).resolve_conflicts,

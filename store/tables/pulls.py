@@ -15,10 +15,10 @@ from store.vocabulary import (
 
 
 @record
-class BaseBranch(Table, table=True):
+class Branch(Table, table=True):
     """A pull request's base or a trigger's head, and the last push delivered for it."""
 
-    __tablename__ = "base_branches"
+    __tablename__ = "branches"
     __table_args__ = CLUSTERED
 
     repository_id: int = Field(primary_key=True)
@@ -31,6 +31,9 @@ class BaseBranch(Table, table=True):
     pushed_at: float = 0
     # A trigger may be live on it. This spares pushes to other branches the search for one.
     is_head: bool = False
+
+
+BaseBranch = Branch
 
 
 class Belief(Struct, frozen=True, omit_defaults=True):

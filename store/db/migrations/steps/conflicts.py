@@ -7,24 +7,25 @@ INT64 = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 
 def upgrade() -> None:
+    op.rename_table("base_branches", "branches")
     op.alter_column("pulls", "disputed_at", new_column_name="tied_at")
     for table in ("pulls", "triggers"):
         op.add_column(table, sa.Column("author", sa.String))
         op.add_column(table, sa.Column("merge", sa.Text))
-    op.add_column("base_branches", sa.Column("previous_sha", sa.String))
+    op.add_column("branches", sa.Column("previous_sha", sa.String))
     op.add_column(
-        "base_branches", sa.Column("forced_revision", INT64, nullable=False, server_default="0")
+        "branches", sa.Column("forced_revision", INT64, nullable=False, server_default="0")
     )
     for table, time in (
         ("pulls", "heard_at"),
         ("pulls", "check_scheduled_at"),
-        ("base_branches", "pushed_at"),
+        ("branches", "pushed_at"),
     ):
         op.add_column(table, sa.Column(time, sa.Double, nullable=False, server_default="0"))
     for table, flag in (
         ("pulls", "disputed"),
         ("pulls", "inherited"),
-        ("base_branches", "is_head"),
+        ("branches", "is_head"),
     ):
         op.add_column(table, sa.Column(flag, sa.Boolean, nullable=False, server_default=sa.false()))
     op.create_table(
