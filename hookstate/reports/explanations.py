@@ -10,7 +10,7 @@ from store.apply.pull_order import pushed_since_read
 from store.db.reader import Reader
 from store.queries import events, pulls, repositories, triggers
 from store.tables.feed import Event
-from store.tables.pulls import BaseBranch
+from store.tables.pulls import Branch
 from store.tenants import scope
 from store.views import View, moment
 from store.views.pulls import HeadMoveView, PullView, TriggerView, head_move_view
@@ -68,7 +68,7 @@ def of_pull(db: Reader, factory: str, name: str, number: int, settle: float) -> 
     with db.snapshot():
         repository = repositories.find(db, factory, name)
         pull, _ = pulls.find(db, factory, name, number)
-        base = db.get(BaseBranch, (repository.id, pull.base_ref))
+        base = db.get(Branch, (repository.id, pull.base_ref))
         base_moved = bool(pull.checked_at) and pushed_since_read(base, pull)
         is_readable = repositories.is_readable(db, repository)
 
