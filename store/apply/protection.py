@@ -18,11 +18,11 @@ from store.facts.protection import (
 from store.queue.fan_out import Page, enqueue_all, fan_out, step
 from store.queue.work import enqueue, enqueue_each
 from store.tables.feed import Actor
-from store.tables.installations import Repository
+from store.tables.installations import Installation, Repository
 from store.tables.protection import Protection, RequiringRuleset, Ruleset, RulesetUse
 from store.views.installations import repository_view
 from store.views.protection import ChangedRuleset, ProtectionChange, protection_view
-from store.vocabulary import Priority
+from store.vocabulary import Permissions, Priority
 
 
 def _rows_needed(fact: ProtectionRead) -> Rows:
@@ -53,6 +53,17 @@ def reread(tx: Transaction, repository: Repository, by: Actor | None = None) -> 
 def reread_installation(tx: Transaction, installation_id: int) -> None:
     """The same for all its repositories, after a time in which nothing could be heard or read."""
     fan_out(tx, _reread_page, installation_id, priority=Priority.SWEEP)
+
+
+def permissions_changed(
+    tx: Transaction, installation: Installation, before: Permissions | None
+) -> None:
+    gained = (installation.permissions or {}).keys() - (before or {})
+    if gained & {"actions", "administration"}:
+        # These show environments and classic protection, which no earlier read could cover.
+        reread_installation(tx, installation.id)
+    else:
+        enqueue_all(tx, "protection", installation.id, Priority.SWEEP)
 
 
 @step("reread_protection")
