@@ -143,7 +143,7 @@ class FeedReplica:
 
     def _on_ruleset(self, action, data, event):
         key = data["id"], data["accountId"]
-        if action in ("deleted", "withdrawn"):
+        if data["state"] != "present":
             self.rulesets.pop(key, None)
         else:
             assert action == "edited" or key not in self.rulesets, f"created twice: {event}"
