@@ -17,7 +17,11 @@ class RepositoryEvent(RepositoryPayload):
                 return [RepositoryHeld(details), confirm]
             case "transferred":
                 return [self.mention(), RepositoryHeld(details), confirm]
-            case "renamed" | "archived" | "unarchived":
+            case "renamed":
+                # An organization's rulesets can choose repositories by name.
+                rules = ProtectionRulesChanged(self.installation_id, details.id)
+                return [self.mention(), RepositoryEdited(details), rules, confirm]
+            case "archived" | "unarchived":
                 return [self.mention(), RepositoryEdited(details), confirm]
             case "edited":
                 moved = DefaultBranchMoved(details.id, details.default_branch)

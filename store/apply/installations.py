@@ -163,7 +163,7 @@ def _set_permissions(tx: Transaction, installation: Installation, granted: Permi
     installation.token_epoch += 1
     recency.save(tx, installation)
     _announce(tx, "installation.permissions_changed", installation, (before, granted))
-    enqueue_all(tx, "protection", installation.id, Priority.SWEEP)
+    protection.permissions_changed(tx, installation, before)
     enqueue_all(tx, "pulls", installation.id, Priority.SWEEP)
 
 
