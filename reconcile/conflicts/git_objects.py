@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import hashlib
+import zlib
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
@@ -13,6 +14,7 @@ import msgspec
 from msgspec import Struct
 
 from reconcile.conflicts.cache import Cache
+from reconcile.conflicts.line_digests import LineDigests, line_digests
 from reconcile.conflicts.tree_merge import Entry, Tree
 from reconcile.context import path_of
 from reconcile.github.client import Client, GitHub, shaped
@@ -21,9 +23,9 @@ from reconcile.github.nodes import OUTAGE_AFTER, Node, Unreadable
 
 T = TypeVar("T")
 
-TREES_IN_A_QUERY, SIZES_IN_A_QUERY, BLOBS_IN_A_QUERY = 30, 300, 100
-# Once a tree proves large, fewer share a query.
-ENTRIES_IN_A_QUERY = 20_000
+TREES_IN_A_QUERY, SIZES_IN_A_QUERY, BLOBS_IN_A_QUERY = 60, 300, 100
+# Nothing tells a tree's size beforehand, so a few come first and show how many fit in a query.
+TREES_IN_A_FIRST_QUERY, ENTRIES_IN_A_QUERY = 6, 15_000
 # GraphQL cuts `Blob.text` here.
 LONGEST_TEXT_BYTES = 512_000
 
@@ -61,10 +63,10 @@ class _Content(Struct):
 
 
 # One cache for each kind, so that a few large blobs cannot push out many small answers.
-_TREES: Cache[bytes] = Cache(bytes, megabytes=10)
-_SIZES: Cache[int] = Cache(int, megabytes=3)
-_BLOBS: Cache[bytes] = Cache(bytes, megabytes=6)
-# A merge takes some twenty times a file's size, so a process merges large ones in turn.
+_TREES: Cache[bytes] = Cache(bytes, megabytes=5)
+_SIZES: Cache[int] = Cache(int, megabytes=2)
+_BLOBS: Cache[LineDigests] = Cache(bytes, megabytes=3)
+# The largest merge takes some 25 MB, so a process makes large ones in turn.
 _LARGE_FILES: WeakKeyDictionary[GitHub, asyncio.Lock] = WeakKeyDictionary()
 
 
@@ -73,13 +75,13 @@ class CannotMerge(Transient):
 
 
 class PackedTrees(Mapping[str, Tree]):
-    """Unpacks a tree only while it is in use. Unpacked, they take five times the memory."""
+    """Unpacks a tree only while it is in use. Unpacked, they take ten times the memory."""
 
     def __init__(self) -> None:
         self.packed: dict[str, bytes] = {}
 
     def __getitem__(self, oid: str) -> Tree:
-        return msgspec.msgpack.decode(self.packed[oid], type=dict[bytes, Entry])
+        return msgspec.msgpack.decode(zlib.decompress(self.packed[oid]), type=dict[bytes, Entry])
 
     def __contains__(self, oid: object) -> bool:
         return oid in self.packed
@@ -114,15 +116,16 @@ class GitObjects:
     async def trees(self, oids: Iterable[str]) -> dict[str, bytes]:
         """Packed, for `PackedTrees`. A commit's id stands for its root tree."""
         found, wanted = self._recall_all(_TREES, oids)
-        count = TREES_IN_A_QUERY
+        count, largest = TREES_IN_A_FIRST_QUERY, 1
         while wanted:
             nodes, wanted = await self._fetch(TREE, _Tree, wanted[:count]), wanted[count:]
             for oid, node in nodes.items():
                 if (entries := (node.tree or node).entries) is not None:
                     tree = {each.name_raw: Entry(each.mode, each.oid) for each in entries}
-                    found[oid] = msgspec.msgpack.encode(tree)
+                    found[oid] = zlib.compress(msgspec.msgpack.encode(tree), level=1)
                     self.remember(_TREES, oid, found[oid])
-                    count = min(count, 1 + ENTRIES_IN_A_QUERY // max(1, len(tree)))
+                    largest = max(largest, len(tree))
+            count = min(TREES_IN_A_QUERY, 1 + ENTRIES_IN_A_QUERY // largest)
             del nodes  # or it would stay in memory beside the next answer
         return found
 
@@ -135,7 +138,7 @@ class GitObjects:
                 self.remember(_SIZES, oid, node.byte_size)
         return found
 
-    async def blobs(self, sizes: Mapping[str, int]) -> dict[str, bytes]:
+    async def blobs(self, sizes: Mapping[str, int]) -> dict[str, LineDigests]:
         """GraphQL gives many at once, but only as decoded text. REST gives the others' bytes."""
         found, wanted = self._recall_all(_BLOBS, sizes)
         small = [oid for oid in wanted if sizes[oid] <= LONGEST_TEXT_BYTES]
@@ -144,12 +147,16 @@ class GitObjects:
             texts |= await self._fetch(TEXT, _Text, small[start : start + BLOBS_IN_A_QUERY])
         for oid in wanted:
             try:
-                found[oid] = await self.content(oid, texts.pop(oid, _Text(None)).text)
+                found[oid] = await self._digests(oid, texts.pop(oid, _Text(None)).text)
             except GitHubError as failure:
-                self._failures[oid] = failure
+                # Its traceback would keep the file's content in memory.
+                self._failures[oid] = failure.with_traceback(None)
             else:
                 self.remember(_BLOBS, oid, found[oid])
         return found
+
+    async def _digests(self, oid: str, text: str | None) -> LineDigests:
+        return await asyncio.to_thread(line_digests, await self.content(oid, text))
 
     async def content(self, oid: str, text: str | None) -> bytes:
         """A blob's bytes: from the text that GraphQL gave if that is exact, or else from REST."""

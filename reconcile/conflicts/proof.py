@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 
 from reconcile.conflicts.cache import Cache
 from reconcile.conflicts.git_objects import CannotMerge, GitObjects, PackedTrees
+from reconcile.conflicts.line_digests import MOST_LINES, TOO_LONG, LineDigests, line_digests
 from reconcile.conflicts.merge_bases import Pair, merge_bases
 from reconcile.conflicts.tree_merge import TextMerge, Walk, walk
 from reconcile.github.failures import GitHubError
@@ -167,17 +168,19 @@ async def _merge_portion(
     for file in files:
         if absent := [oid for oid in _blobs_of(file) if oid not in blobs]:
             verdicts[file] = objects.missing(absent[0])
+        elif any(blobs[oid] == TOO_LONG for oid in _blobs_of(file)):
+            verdicts[file] = CannotMerge(f"both sides changed a file over {MOST_LINES:,} lines")
         else:
             verdicts[file] = conflicts = await asyncio.to_thread(_text_conflicts, file, blobs)
             objects.remember(_VERDICTS, _blobs_of(file), conflicts)
     return verdicts
 
 
-def _text_conflicts(file: TextMerge, blobs: Mapping[str, bytes]) -> bool:
+def _text_conflicts(file: TextMerge, blobs: Mapping[str, LineDigests]) -> bool:
     # libgit2 takes 15 MB and 80 ms to load, which only a process that merges should pay.
     from reconcile.conflicts.text_merge import text_conflicts
 
-    base = blobs[file.base] if file.base else b""
+    base = blobs[file.base] if file.base else line_digests(b"")
     return text_conflicts(base, blobs[file.ours], blobs[file.theirs])
 
 

@@ -62,6 +62,8 @@ MERGES = {
     ),
     "past the budget": (both(clashing("k"), clashing("l", lines=30_000)), (["k"], False)),
     "too large to merge": (HUGE, "a file over 5,000,000 bytes"),
+    "too many lines": (three_ways("n", b"\n" * 100_001, b"a", b"b"), "a file over 100,000 lines"),
+    "only the last line's end": (three_ways("o", b"a\n", b"b\n", b"b"), (["o"], True)),
     "too large, and a conflict": (both(HUGE, clashing("m")), (["m"], False)),
 }
 
