@@ -29,7 +29,9 @@ async def conflicts(opened: Opened, state: TriggerFilter, repo: str | None, as_j
     found = [
         view for _, view in await opened.store.scan(triggers.page, DEFAULT_FACTORY, state, repo)
     ]
-    disputed = await opened.store.scan(pulls.disputed, repo) if state != "ended" else []
+    disputed = []
+    if state != "ended":
+        disputed = await opened.store.scan(pulls.disputed, DEFAULT_FACTORY, repo)
     if as_json:
         print_json({"data": found, "disputed": disputed})
         return

@@ -66,11 +66,15 @@ def count_open(db: Reader, factory: str, repository_id: int) -> int:
     return int(db.column(_open.with_only_columns(sa.func.count()).where(*own))[0])
 
 
-def disputed(db: Reader, name: str | None) -> list[PullView]:
-    """For the operator: in every repository, or in the one of this name."""
-    statement = _NAMED.where(_pulls.c.disputed, repositories.IS_NAMED if name else sa.true())
-    ordered = statement.order_by(_repositories.c.name_key, _pulls.c.number)
-    return [_view(row, spelling) for spelling, *row in db.rows(ordered, name=name and name.lower())]
+def disputed(
+    db: Reader, factory: str, name: str | None, limit: int | None = None
+) -> list[PullView]:
+    """In every repository that the factory sees, or in the one of this name."""
+    scope, is_named = scope_of(factory), repositories.IS_NAMED if name else sa.true()
+    statement = _NAMED.where(_pulls.c.disputed, scope.one_repository, scope.own_pulls, is_named)
+    ordered = statement.order_by(_repositories.c.name_key, _pulls.c.number).limit(limit)
+    rows = db.rows(ordered, factory=factory, name=name and name.lower())
+    return [_view(row, spelling) for spelling, *row in rows]
 
 
 def head_moves(db: Reader, factory: str, name: str, number: int) -> list[HeadMove]:
