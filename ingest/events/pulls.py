@@ -8,8 +8,8 @@ from ingest.events.payload import RepositoryPayload
 from ingest.shapes import Ref
 from store.facts import Fact
 from store.facts.files import DefaultBranchMoved
+from store.facts.protection import ProtectionRulesChanged
 from store.facts.pulls import BranchPushed, PullDelivered, PullDetails
-from store.facts.reads import LookAgain
 from store.scalars import Id, Text, Time, seconds
 
 DELETED_USER = "ghost"
@@ -87,5 +87,5 @@ class PushEvent(RepositoryPayload, kw_only=True):
                 facts.append(DefaultBranchMoved(self.repository.id, branch, push))
         if self.created and branch == self.repository.default_branch:
             # The first commit of an empty repository.
-            facts.append(LookAgain("protection", self.repository.id))
+            facts.append(ProtectionRulesChanged(self.installation_id, self.repository.id))
         return facts
