@@ -15,6 +15,7 @@ from reconcile.github.failures import GitHubError, Transient
 from reconcile.github.nodes import Node, Unreadable
 from reconcile.jobs.installations import read_installation
 from store.apply import apply
+from store.apply.pull_order import was_replaced
 from store.database import Store
 from store.db.transaction import Cause
 from store.facts import Fact
@@ -84,6 +85,14 @@ def proof_or_doubt(
     return merge
 
 
+def _was_outrun(merge: Merge, situation: Situation, start_serial: int) -> bool:
+    trigger = situation.trigger
+    return any(
+        was_replaced(situation.branches.get((trigger.repository_id, name)), tip, start_serial)
+        for name, tip in ((trigger.head_ref, merge.head_sha), (trigger.base_ref, merge.base_sha))
+    )
+
+
 class Verifier:
     def __init__(self, store: Store, github: GitHub, settle_seconds: float) -> None:
         self._store, self._github, self._settle_seconds = store, github, settle_seconds
@@ -94,8 +103,9 @@ class Verifier:
         """Raises where GitHub has told us to wait, and makes no call."""
         await self._client(situation).raise_if_blocked()
 
-    async def verify(self, factory: str, trigger_id: str) -> tuple[Situation, Merge | None]:
+    async def verify(self, asked: Situation) -> tuple[Situation, Merge | None]:
         """How things stand after asking GitHub, and the proof unless there is an `objection`."""
+        factory, trigger_id = asked.factory, asked.trigger.id
         try:
             async with asyncio.timeout(DEADLINE_SECONDS):
                 reads = 0
@@ -105,6 +115,9 @@ class Verifier:
                     if objection(situation):
                         return situation, None
                     if isinstance(found, Merge):
+                        # Only once, or a busy base would never get a yes.
+                        if reads == 1 and _was_outrun(found, situation, asked.start_serial):
+                            continue
                         return situation, found
                     if reads == READS or not isinstance(found, Transient):
                         raise found

@@ -79,6 +79,11 @@ def pushed_since_read(base: Branch | None, pull: Pull) -> bool:
     return base is not None and base.revision > pull.base_revision
 
 
+def was_replaced(branch: Branch | None, tip: str, start_serial: int) -> bool:
+    """Whether a push to another tip has been acknowledged since a read of this one began."""
+    return branch is not None and branch.revision > start_serial and branch.pushed_sha != tip
+
+
 def base_moved(base: Branch | None, pull: Pull, tip: str | None) -> bool:
     """Whether a read that shows this tip follows a push that the last read did not."""
     if tip != pull.base_sha:

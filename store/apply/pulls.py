@@ -12,6 +12,7 @@ from store.apply.pull_order import (
     lag_seconds_left,
     read_lags,
     read_ties,
+    was_replaced,
 )
 from store.backoff import backoff
 from store.db.transaction import Transaction
@@ -34,6 +35,9 @@ from store.tables.pulls import Branch, HeadMove, Pull
 from store.tables.queue import Work
 from store.views.pulls import pull_view
 from store.vocabulary import EndReason, EventType, Priority
+
+READING_PULLS = ("conflicts", "pulls")
+REREAD_SECONDS = 0.5
 
 
 def _rows_needed(fact: PullDelivered | PullRead) -> Rows:
@@ -100,8 +104,9 @@ def read(tx: Transaction, fact: PullRead) -> None:
     # Within one second no date exposes a lagging read, so one more follows when none can lag.
     pauses = [lag_seconds_left(pull.tied_at, tx.now)]
     if pull.state == "open":
-        _record(tx, repository, pull, fact.judgement)
-        pauses.append(fact.judgement.ask_again_in or 0)
+        judgement = _unless_outrun(tx, pull, fact.judgement)
+        _record(tx, repository, pull, judgement)
+        pauses.append(judgement.ask_again_in or 0)
     if any(pauses):
         _enqueue_check(tx, repository, pull, min(filter(None, pauses)))
     tx.put(pull)
@@ -133,12 +138,21 @@ def checks_done(tx: Transaction, fact: ChecksDone) -> None:
         enqueue(tx, "conflicts", repository, delay=checks.TURN_SECONDS)
 
 
-@handles(BranchPushed, preload=lambda fact: [(Branch, (fact.repository_id, fact.branch))])
+def _rows_of_push(fact: BranchPushed) -> Rows:
+    reads = ((Work, (kind, fact.repository_id)) for kind in READING_PULLS)
+    return (Branch, (fact.repository_id, fact.branch)), *reads
+
+
+@handles(BranchPushed, preload=_rows_of_push)
 def branch_pushed(tx: Transaction, fact: BranchPushed) -> None:
     # One row for the branch, however many pull requests target it.
     branch = tx.get(Branch, (fact.repository_id, fact.branch))
     if branch is None:
-        return
+        # It matters only if it is the head of a pull request that is being merged just now.
+        reads = (tx.get(Work, (kind, fact.repository_id)) for kind in READING_PULLS)
+        if not any(work and work.lease for work in reads):
+            return
+        branch = Branch(repository_id=fact.repository_id, name=fact.branch)
     repository = tx.one(Repository, fact.repository_id)
     branch.previous_sha, branch.pushed_sha, branch.pushed_at = fact.before, fact.after, tx.now
     branch.revision = tx.next_serial()
@@ -151,16 +165,34 @@ def branch_pushed(tx: Transaction, fact: BranchPushed) -> None:
             # Any other push may be old news, and a deletion closes the pull request.
             if fact.after and fact.before == pull.head_sha:
                 _record(tx, repository, pull, Judgement("head_moved"))
-                pull.revision = tx.next_serial()
+            pull.revision = tx.next_serial()
             _enqueue_check(tx, repository, pull)
     tx.put(branch)
     enqueue(tx, "conflicts", repository, Priority.CONFLICTS)
+
+
+def _unless_outrun(tx: Transaction, pull: Pull, judgement: Judgement) -> Judgement:
+    """No trigger opens for commits that a push has replaced while they were being merged."""
+    merge, began = judgement.merge, tx.cause.start_serial
+    if judgement.trigger != "open" or merge is None or pull.trigger_id:
+        return judgement
+    head = None if pull.from_fork else tx.get(Branch, (pull.repository_id, pull.head_ref))
+    base = tx.get(Branch, (pull.repository_id, pull.base_ref))
+    put_off = Judgement("leave", judgement.belief, merge=merge)
+    if was_replaced(head, merge.head_sha, began):
+        return msgspec.structs.replace(put_off, ask_again_in=REREAD_SECONDS)
+    # The push has asked for another check. That one counts, or a busy base would never get any.
+    if was_replaced(base, merge.base_sha, began) and not pull.was_outrun:
+        pull.was_outrun = True
+        return put_off
+    return judgement
 
 
 def _record(tx: Transaction, repository: Repository, pull: Pull, judgement: Judgement) -> None:
     pull.belief, pull.mergeability = judgement.belief, judgement.mergeability
     pull.merge, pull.disputed = judgement.merge, judgement.disputed
     pull.last_error = judgement.error
+    pull.was_outrun &= judgement.trigger == "leave"
     if judgement.trigger == "open":
         assert judgement.merge is not None
         triggers.open_or_renew(tx, repository, pull, judgement.merge)
@@ -231,7 +263,7 @@ def _change(
     trigger_id = pull.trigger_id
     if ending:
         pull.belief, pull.mergeability, pull.trigger_id = None, "unknown", None
-        pull.merge, pull.disputed = None, False
+        pull.merge, pull.disputed, pull.was_outrun = None, False, False
     for event, change in changes:
         emit(tx, event, repository, pull_view(pull, repository.name), change)
     if trigger_id and ending:

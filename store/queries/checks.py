@@ -54,8 +54,10 @@ _most_active_first = [column.desc() for column in _activity]
 _LEAST_ACTIVE = (
     _OPEN.with_only_columns(*_activity).order_by(*_most_active_first).offset(ACTIVE_PULLS - 1)
 ).limit(1)
-_is_idle = _pulls.c.trigger_id.is_(None) & (
-    sa.tuple_(*_activity) < sa.tuple_(param("updated_at"), param("number"))
+_is_idle = sa.and_(
+    _pulls.c.trigger_id.is_(None),
+    sa.not_(_pulls.c.was_outrun),
+    sa.tuple_(*_activity) < sa.tuple_(param("updated_at"), param("number")),
 )
 _AT_ONCE = (
     _OPEN_DUE.where(~(_is_idle & BASE_WAS_PUSHED))

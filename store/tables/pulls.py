@@ -16,7 +16,7 @@ from store.vocabulary import (
 
 @record
 class Branch(Table, table=True):
-    """A pull request's base or a trigger's head, and the last push delivered for it."""
+    """The last push delivered for a base, a trigger's head, or any branch pushed during a read."""
 
     __tablename__ = "branches"
     __table_args__ = CLUSTERED
@@ -100,6 +100,8 @@ class Pull(Table, table=True):
     belief: Belief | None = Field(default=None, sa_type=JsonText)
     merge: Merge | None = Field(default=None, sa_type=JsonText)
     disputed: bool = False
+    # A conflict was found, but opened no trigger because the base was pushed during its merge.
+    was_outrun: bool = False
     trigger_id: str | None = None
     check_due_at: float | None = None
     check_scheduled_at: float = 0

@@ -9,7 +9,7 @@ from structlog.testing import capture_logs
 from fixtures.github import faults
 from fixtures.github.calls import Answer
 from store.queries import factories
-from tests.support.conflicts import count, is_verify
+from tests.support.conflicts import count, is_check, is_verify
 from tests.support.harness import eventually
 
 
@@ -112,6 +112,18 @@ async def test_a_head_move_delivered_during_the_read_wins(conflict, github):
     await github.deliver()
     gate.release()
     assert (await answer).error["endReason"] == "head_moved"
+
+
+async def test_a_base_push_delivered_during_the_read_earns_another(conflict, github, repo):
+    hookstate, pull, trigger = conflict
+    gate, checks = github.hold(when=is_verify), github.hold(when=is_check)
+    answer = asyncio.create_task(hookstate.verify(trigger))
+    await gate.reached()
+    repo.push(resolves=[pull])
+    await github.deliver()
+    gate.release()
+    assert (await answer).error["endReason"] == "resolved"
+    checks.release()
 
 
 async def test_callers_share_only_a_read_that_began_after_they_arrived(conflict, github):

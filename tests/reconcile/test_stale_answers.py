@@ -5,6 +5,7 @@ import math
 import pytest
 
 from fixtures.github import faults
+from reconcile.conflicts.decision import HEAD_TRAILS
 from store.queue import clock_jumps
 from tests.support.conflicts import (
     MovableClock,
@@ -89,6 +90,52 @@ async def test_a_tip_that_a_push_has_replaced_proves_nothing(service, github, re
         repo.push(sha=reverted)
     await until(service, pull, lastError=None)
     assert await trigger_states(service, pull) == []
+
+
+@pytest.mark.parametrize("pushed", ["base", "head"])
+async def test_a_push_acknowledged_during_the_merge_opens_no_trigger(service, github, repo, pushed):
+    pull = repo.open_pull(conflicting=True)
+    merging = github.hold(when=is_compare)
+    await github.deliver()
+    await merging.reached()
+    if pushed == "base":
+        repo.push(resolves=[pull])
+        pull.keep_saying("CONFLICTING")
+    else:
+        pull.push(conflicting=False, trailing=True)
+    await github.deliver()
+    merging.release()
+
+    settled = {"disputed": True} if pushed == "base" else {"lastError": HEAD_TRAILS}
+    await until(service, pull, **settled)
+    assert await trigger_states(service, pull) == []
+
+
+async def test_a_base_that_outruns_every_merge_puts_a_trigger_off_only_once(service, github, repo):
+    pull = repo.open_pull(conflicting=True)
+    checking = github.hold(when=is_check)
+    await github.deliver()
+    for expected in ([], [], ["live"]):
+        await checking.reached()
+        assert await trigger_states(service, pull) == expected
+        repo.push()
+        await github.deliver()
+        earlier, checking = checking, github.hold(when=is_check)
+        earlier.release()
+    checking.release()
+
+
+async def test_a_head_push_out_of_order_outlasts_a_read_in_flight(service, github, repo, pull):
+    repo.push()
+    checking = github.hold(when=is_check)
+    await github.deliver()
+    await checking.reached()
+    for _ in range(2):
+        pull.push(trailing=True)
+    await github.deliver(github.forget()[-1:])
+    checking.release()
+
+    await until(service, pull, conflictTriggerId=None)
 
 
 async def test_a_stale_mergeable_ends_no_trigger(service, github, repo, pull, trigger):

@@ -140,7 +140,7 @@ async def _verify(
         await verifier.raise_if_blocked(situation)
     await call.spend_github_request()
     assert verifier is not None
-    situation, proof = await verifier.verify(call.factory, trigger.id)
+    situation, proof = await verifier.verify(situation)
     _refuse_if_objectionable(situation)
     assert proof is not None
     audit["base"] = proof.base_sha

@@ -25,6 +25,7 @@ def upgrade() -> None:
     for table, flag in (
         ("pulls", "disputed"),
         ("pulls", "inherited"),
+        ("pulls", "was_outrun"),
         ("branches", "is_head"),
     ):
         op.add_column(table, sa.Column(flag, sa.Boolean, nullable=False, server_default=sa.false()))
