@@ -17,7 +17,7 @@ groups:
           summary: hookstate does not answer. Once it is back, it catches up from GitHub's log.
 
       - alert: HookstateStoreDown
-        expr: hookstate_dependency_healthy{dependency="store"} == 0
+        expr: hookstate_health{status="unhealthy"} == 1
         for: 1m
         labels: {severity: critical}
         annotations:
@@ -30,10 +30,12 @@ groups:
         annotations:
           summary: Stored state may be out of date. `hookstate status` says why.
 
+      # A large sweep may outlast three intervals. While it gets further, health stays good.
       - alert: HookstateSweepStale
         expr: >-
           time() - max by (sweep) (hookstate_sweep_success_timestamp_seconds)
           > 3 * max by (sweep) (hookstate_sweep_interval_seconds)
+          and on () max(hookstate_health{status="degraded"}) == 1
         for: 30m
         labels: {severity: warning}
         annotations:

@@ -20,8 +20,12 @@ _UNSAFE = re.compile(
 
 # Where a spreadsheet would begin a formula. In many countries it also splits cells at `;`.
 _FORMULA_START = re.compile(r'(?:^|(?<=;))(?=[\s"]*[-=+@\uff0d\uff1d\uff0b\uff20])')
-# What it would turn into a number or a date, such as a branch named 1.10.
-_LIKE_A_NUMBER = re.compile(r"\.?\d[\d.,:/%eE +-]*")
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}"
+# What it would turn into a number, a date or a truth value, such as a branch named 1.10 or may-24.
+_LIKE_A_VALUE = re.compile(
+    rf"\.?\d[\d.,:/%e +-]*|{_MONTH}[ /-]?\d[\d, /-]*|\d+[ /-]?{_MONTH}[\d /-]*|true|false",
+    re.IGNORECASE,
+)
 
 
 def harmless(text: str) -> str:
@@ -79,7 +83,7 @@ def _csv_cell(value: object) -> str:
     if not isinstance(value, str):
         return "" if value is None else _cell(value)
     text = harmless(value)
-    return f"'{text}" if _LIKE_A_NUMBER.fullmatch(text) else _FORMULA_START.sub("'", text)
+    return f"'{text}" if _LIKE_A_VALUE.fullmatch(text) else _FORMULA_START.sub("'", text)
 
 
 def _print_for_people(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> None:

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, get_args
 
 import click
 
-from hookstate.cli.common import ID, Opened, json_option, with_store
+from hookstate.cli.common import Opened, json_option, with_store
 from hookstate.cli.listing import BATCH, choices_option, csv_option, print_list
 from hookstate.errors import Mistake
+from hookstate.reports.targets import parse_target
 from hookstate.terminal import note
 from hookstate.times import parse_since
 from store.vocabulary import DEFAULT_FACTORY, EventType
@@ -22,10 +23,10 @@ COLUMNS = ("Id", "When", "Type", "Repository", "Pull request", "Actor", "Source"
 
 
 @click.command()
-@choices_option("--type", "types", get_args(EventType), "Only these types")
-@click.option("--repo", "--repository", metavar="OWNER/NAME", help="Only this repository.")
+@choices_option("--type", "types", get_args(EventType), "Only these, such as ruleset.edited.")
+@click.option("--repo", metavar="OWNER/NAME", help="Only this repository.")
 @click.option("--since", metavar="WHEN", help="A time, a date, or so long ago: 12h, 7d.")
-@click.option("--limit", type=ID, metavar="N", help="Only the latest N.")
+@click.option("--limit", type=click.IntRange(1, 100_000), metavar="N", help="Only the latest N.")
 @json_option
 @csv_option
 @with_store
@@ -45,7 +46,7 @@ async def events(
     from store.queries import events as feed
     from store.queries import repositories
 
-    store = opened.store
+    store, repo = opened.store, repo and parse_target(repo).name
     try:
         start = parse_since(since, store.clock()) if since else 0
     except ValueError as error:

@@ -33,7 +33,7 @@ def choices_option(
         multiple=True,
         callback=lambda _context, _option, values: [each for group in values for each in group],
         metavar=f"{name.removeprefix('--').upper()},…",
-        help=f"{help}: {', '.join(choices)}.",
+        help=help,
     )
 
 

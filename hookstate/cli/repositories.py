@@ -18,8 +18,15 @@ COLUMNS = ("Repository", "Status", "Branch", "Pull request", "Approvals", "Findi
 
 @click.command()
 @click.argument("part_of_name", required=False, default="")
-@choices_option("--status", "statuses", get_args(AccessStatus), "Only with one of these statuses")
-@choices_option("--finding", "findings", get_args(FindingCode), "Only with one of these findings")
+@choices_option(
+    "--status", "statuses", get_args(AccessStatus), "Only with one of: pass, warn, fail."
+)
+@choices_option(
+    "--finding",
+    "findings",
+    get_args(FindingCode),
+    "Only with one of these, such as app_can_bypass.",
+)
 @json_option
 @csv_option
 @with_store

@@ -8,7 +8,7 @@ from hookstate.reports.reasons import Reason, caveats, reason_for
 from store import deliveries
 from store.apply.pull_order import pushed_since_read
 from store.db.reader import Reader
-from store.queries import events, pulls, repositories, triggers
+from store.queries import events, histories, pulls, repositories, triggers
 from store.tables.feed import Event
 from store.tables.pulls import Branch
 from store.tenants import scope
@@ -17,10 +17,6 @@ from store.views.pulls import HeadMoveView, PullView, TriggerView, head_move_vie
 from store.vocabulary import Permissions
 
 PULLS_SHOWN, CONFLICTS_SHOWN, STEPS_SHOWN, RULE_CHANGES_SHOWN = 50, 10, 30, 10
-# The feed has no index by pull request or ruleset, so their events are picked from the latest.
-EVENTS_SEARCHED = 2000
-
-PULL_EVENTS = TYPES_ABOUT["pull_request"] + TYPES_ABOUT["conflict"]
 RULE_EVENTS = TYPES_ABOUT["ruleset"] + TYPES_ABOUT["protection"]
 
 
@@ -72,9 +68,8 @@ def of_pull(db: Reader, factory: str, name: str, number: int, settle: float) -> 
         base_moved = bool(pull.checked_at) and pushed_since_read(base, pull)
         is_readable = repositories.is_readable(db, repository)
 
-        recent = events.latest(db, factory, EVENTS_SEARCHED, repository.id, types=PULL_EVENTS)
-        steps = [step for step in map(event_step, recent) if step.pull_request == number]
-        steps = steps[:STEPS_SHOWN] + _delivery_steps(db, factory, repository.id, number)
+        found = histories.of_pull(db, factory, repository.id, number, STEPS_SHOWN)
+        steps = [*map(event_step, found), *_delivery_steps(db, factory, repository.id, number)]
         if pull.checked_at:
             steps.append(Step(moment(pull.checked_at), "read", "latest read", pull.mergeability))
 
@@ -93,15 +88,7 @@ def _rule_changes(db: Reader, factory: str, access: AccessReport) -> list[Event]
     own = events.latest(db, factory, RULE_CHANGES_SHOWN, access.repository_id, types=RULE_EVENTS)
     ids = {ruleset.id for ruleset in access.protection.rulesets}
     ids |= {cause["id"] for event in own if (cause := json.loads(event.data).get("ruleset"))}
-    of_any = (
-        events.latest(db, factory, EVENTS_SEARCHED, types=TYPES_ABOUT["ruleset"]) if ids else []
-    )
-    inherited = [
-        event
-        for event in of_any
-        if event.repository_id is None and json.loads(event.data)["id"] in ids
-    ]
-    return own + inherited[:RULE_CHANGES_SHOWN]
+    return own + histories.of_shared_rulesets(db, factory, ids, RULE_CHANGES_SHOWN)
 
 
 def _newest_first(found: list[Event]) -> list[Event]:

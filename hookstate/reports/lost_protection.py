@@ -4,27 +4,18 @@ A count of findings cannot tell: it also rises with a new repository, and one fi
 """
 
 import json
-from typing import Any
 
 from store.db.reader import Reader
-from store.queries import events
-from store.vocabulary import DEFAULT_FACTORY
+from store.queries import histories
 
-CHANGES_SEARCHED = 2000
+_PROTECTING = ("ruleset", "classic", "classic_unreadable")
 
 
 def lost_protection(db: Reader, since: float) -> set[int | None]:
-    """The ids of the repositories that became open to a push since then, and have stayed so."""
-    lost: set[int | None] = set()
-    changes = events.latest(db, DEFAULT_FACTORY, CHANGES_SEARCHED, types=["protection.changed"])
-    for event in reversed([each for each in changes if each.at >= since]):
-        data = json.loads(event.data)
-        if not _is_open(data["after"]):
-            lost.discard(event.repository_id)
-        elif not _is_open(data["before"]):
-            lost.add(event.repository_id)
-    return lost
-
-
-def _is_open(protection: dict[str, Any]) -> bool:
-    return protection["pullRequest"] == "not_required" or bool(protection["appCanBypass"])
+    """The ids of the repositories that are open to a push, and were not at some time since then."""
+    return {
+        event.repository_id
+        for event in histories.of_open_branches(db, since)
+        if (before := json.loads(event.data)["before"])["reason"] in _PROTECTING
+        and not before["appCanBypass"]
+    }

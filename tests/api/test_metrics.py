@@ -50,7 +50,9 @@ async def test_the_gauges_follow_the_store_and_name_no_tenant(hookstate, github,
 
 async def test_each_metric_and_label_that_an_alert_names_exists(hookstate):
     exposed = (await hookstate.get("/metrics")).body
-    named = re.findall(r'(hookstate_\w+)(?:\{(finding="\w+"|\w+=))?', ALERTS.read_text())
+    named = re.findall(
+        r'(hookstate_\w+)(?:\{((?:finding|kind|dependency)="\w+"|\w+=))?', ALERTS.read_text()
+    )
 
     assert len(named) > 10
     for metric, label in named:
@@ -92,6 +94,22 @@ async def test_findings_are_counted_and_only_a_loss_of_protection_is_one(start, 
     assert await unprotected_and_lost() == (1, 1)
     repo.add_ruleset()
     assert await unprotected_and_lost() == (0, 0)
+
+    fresh = repo.installation.add_repository("fresh", empty=True)
+    await github.deliver()
+    assert await unprotected_and_lost() == (0, 0)
+    fresh.push()
+    assert await unprotected_and_lost() == (1, 0), "it never had protection to lose"
+    fresh.set_default_branch("trunk")
+    assert await unprotected_and_lost() == (1, 0)
+    fresh.protect()
+    assert await unprotected_and_lost() == (0, 0)
+    fresh.unprotect()
+    assert await unprotected_and_lost() == (1, 1)
+    fresh.archive()
+    await github.deliver()
+    assert await unprotected_and_lost() == (0, 0)
+    fresh.delete()
 
     repo.installation.suspend()
     await github.deliver()

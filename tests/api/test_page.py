@@ -8,6 +8,9 @@ from yarl import URL
 
 from fixtures.github import BUILD_PERMISSIONS, faults
 from hookstate.page.sessions import COOKIE, SESSION_SECONDS
+from store.apply.feed import emit
+from store.queries import pulls
+from store.tables.installations import Repository
 from store.tenants import keys
 from store.views import moment
 from tests.support.harness import Answer, eventually
@@ -195,6 +198,25 @@ async def test_an_old_link_never_leads_to_another_repository_of_that_name(hookst
     assert "another has taken its name" in (await hookstate.get(f"/repositories/{repo.id}")).body
 
 
+async def test_a_history_reaches_back_past_any_number_of_other_events(start, github, repo):
+    hookstate = await start(reconciling=False)
+    repo.open_pull("early").set_draft(True)
+    repo.open_pull('"number":1,')
+    await github.deliver()
+
+    def bury(tx):
+        repository = tx.one(Repository, repo.id)
+        other = pulls.view(tx, "default", "acme/web", 2)
+        for _ in range(2500):
+            emit(tx, "pull_request.opened", repository, other)
+
+    await hookstate.store.write(bury)
+
+    history = await read(hookstate, "/repositories/acme/web/pulls/1")
+    assert "draft no → yes" in history
+    assert "#2" not in history
+
+
 async def test_before_any_installation_there_is_an_install_link(start, github):
     hookstate = await start()
 
@@ -252,6 +274,19 @@ async def test_notes_and_disputes_show(start, github):
     assert "disputed" in await read(hookstate, "/repositories/acme/web")
     assert "acme/web#1 disputed" in await read(hookstate, "/repositories/acme/web/pulls/1")
     assert "disputed" in (await hookstate.cli("explain", "acme/web")).out
+
+
+async def test_a_live_trigger_shows_as_a_conflict_while_github_recomputes(conflict, github, repo):
+    hookstate, pull, _ = conflict
+    repo.push()
+    pull.stay_unknown(1000)
+    await github.deliver()
+
+    async def is_unknown():
+        return (await hookstate.pull(repo, pull.number))["mergeability"] == "unknown"
+
+    await eventually(is_unknown)
+    assert "conflicting awaiting a recheck" in await read(hookstate, "/repositories/acme/web/pulls")
 
 
 async def test_an_outage_shows_its_cause_and_the_last_good_read_until_it_ends(start, github, repo):

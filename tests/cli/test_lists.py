@@ -30,11 +30,12 @@ async def test_they_answer_as_the_api_does(start, github):
     async def listed(*arguments):
         return json.loads((await hookstate.cli(*arguments, "--json")).out)["data"]
 
+    address = "https://github.com/ACME/web"
     feed, types = await hookstate.events(), "ruleset.edited,protection.changed"
     assert await listed("events", "--since", "1h") == feed
     assert await listed("events", "--limit", 3) == feed[-3:]
     assert await listed("events", "--since", "2999-01-01") == []
-    assert await listed("events", "--type", types, "--repo", "ACME/web") == await hookstate.events(
+    assert await listed("events", "--type", types, "--repo", address) == await hookstate.events(
         type=types, repository="acme/web"
     )
     assert await listed("repositories", "--status", "warn", "--status", "fail") == (
@@ -47,7 +48,7 @@ async def test_they_answer_as_the_api_does(start, github):
     [docs] = rows(await hookstate.cli("repositories", *unprotected, "--csv"))
     assert (docs["Repository"], docs["Branch"], docs["Approvals"]) == ("acme/docs", "'1.10", "")
 
-    told = (await hookstate.cli("explain", "https://github.com/acme/web")).out.splitlines()
+    told = (await hookstate.cli("explain", address)).out.splitlines()
     assert [line.split()[2] for line in told if "octocat" in line and "1 → 0" in line] == [
         "ruleset.edited",
         "protection.changed",
