@@ -10,7 +10,6 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from store.apply.feed import skip_ahead
 from store.database import Store, open_store
 from store.db.backend import Session
 from store.db.reader import Reader
@@ -82,8 +81,6 @@ def _copy_out(db: Reader, draft: Path) -> None:
             target = SqliteSession(connection)
             target.begin_write()
             _replace_all(db, target)
-            # In case the file is one day copied into place by hand.
-            Reader(target, db.now).rows(sa.update(table(Ledger)).values(is_backup=True))
             target.commit()
     except sqlite3.OperationalError as error:
         raise Unavailable(f"cannot write the backup: {error}") from error
@@ -95,7 +92,6 @@ def _copy_in(tx: Transaction, copy: Path) -> list[str]:
         source = Reader(SqliteSession(connection), tx.now)
         _replace_all(source, tx.session)
         tx.ledger = source.one(Ledger, ONLY_ROW)
-    skip_ahead(tx, past=newest.last_event)
     tx.ledger.serial = max(tx.ledger.serial, newest.serial)
     return withdrawals.apply(tx)
 

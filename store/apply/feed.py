@@ -1,5 +1,6 @@
 """Writing to the event feed. An event commits with the change that it describes."""
 
+import random
 from typing import Any
 
 import msgspec
@@ -9,6 +10,8 @@ from store.tables.feed import Actor, Event
 from store.tables.installations import Installation, Repository
 from store.views import View
 from store.vocabulary import EventType
+
+ID_STEP = 10**6
 
 _encode = msgspec.json.Encoder().encode
 
@@ -32,9 +35,7 @@ def emit(
     data: View | dict[str, Any] = thing
     if change:
         data = msgspec.to_builtins(thing) | {"before": change[0], "after": change[1]}
-    if tx.ledger.is_backup:
-        skip_ahead(tx)
-    tx.ledger.last_event += 1
+    tx.ledger.last_event = _next_id(tx.ledger.last_event)
     event = Event(
         id=tx.ledger.last_event,
         type=type,
@@ -57,10 +58,7 @@ def emit(
     tx.append(event)
 
 
-def skip_ahead(tx: Transaction, past: int = 0) -> None:
-    """Cursors may have been handed out after this backup was taken. Feed positions grow slower
-    than a microsecond clock, so skipping ahead to it means that none is ever used again."""
-    ledger = tx.ledger
-    resumed = max(int(tx.now * 1e6), past + 1, ledger.last_event + 1)
-    ledger.skipped = [*ledger.skipped, (ledger.last_event, resumed)]
-    ledger.last_event, ledger.is_backup = resumed, False
+def _next_id(last: int) -> int:
+    """A count, then random digits. A database that is put back in time, by whatever means, repeats
+    the count; the digits tell a cursor of the history that was lost from one of the new."""
+    return (last // ID_STEP + 1) * ID_STEP + random.randrange(ID_STEP)

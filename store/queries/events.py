@@ -25,6 +25,9 @@ _in_range = (_events.c.id > param("after")) & (_events.c.id <= param("through"))
 _NEXT_TIME = (
     sa.select(_events.c.at).where(_events.c.id > param("after")).order_by(_events.c.id).limit(1)
 )
+_AROUND = sa.select(_events.c.id).where(
+    _events.c.id >= param("position"), _events.c.id <= param("next")
+)
 
 _news = (
     sa.select(_events.c.type, _events.c.repository_id, _events.c.account_id)
@@ -66,7 +69,7 @@ def page(
         ledger = db.one(Ledger, ONLY_ROW)
         if after is None:
             after = ledger.pruned_through
-        elif not can_continue(ledger, after):
+        elif not _can_continue(db, ledger, after):
             raise CursorExpired(
                 "the feed cannot continue from this cursor: "
                 "take ?cursor=now, list the triggers, then follow"
@@ -82,9 +85,12 @@ def page(
     return FeedPage([event for event in events if event.at >= since], position, named)
 
 
-def can_continue(ledger: Ledger, position: int) -> bool:
-    is_kept = ledger.pruned_through <= position <= ledger.last_event
-    return is_kept and not any(kept < position < resumed for kept, resumed in ledger.skipped)
+def _can_continue(db: Reader, ledger: Ledger, position: int) -> bool:
+    """Whether the position is at, or just before, an event of this history."""
+    if not ledger.pruned_through <= position <= ledger.last_event:
+        return False
+    known = ledger.last_event, ledger.pruned_through, *(resumed for _, resumed in ledger.skipped)
+    return position in known or bool(db.rows(_AROUND, position=position, next=position + 1))
 
 
 def topics(db: Reader, after: int) -> tuple[int, list[tuple[str, int | None, str | None]]]:

@@ -28,11 +28,9 @@ class Ledger(Table, table=True):
     serial: int
     last_event: int
     pruned_through: int
-    # Feed positions that a restore skipped, as (last kept, first after).
+    # The feed positions between which a restore by release 0.1 skipped. No event has the second.
     skipped: list[tuple[int, int]] = Field(sa_type=JsonText)
-    # This database is a backup, and has had no event since. The original may have had more.
-    is_backup: bool = False
-    # The App's id once it has been read. It is here because every delivery is checked against it.
+    # The App's id, where it is known. It is here because every delivery is checked against it.
     app_id: int | None = None
 
 

@@ -227,6 +227,19 @@ async def test_a_cursor_from_another_database_is_expired(quiet, cursor):
     assert (await quiet.get("/v1/events", cursor=cursor)).refusal == (410, "cursor_expired")
 
 
+async def test_the_cursor_that_an_earlier_release_gave_after_a_restore_still_works(quiet):
+    resumed = 1_800_000_000_000_000
+
+    def skip_ahead(tx):
+        tx.ledger.skipped, tx.ledger.last_event = [(tx.ledger.last_event, resumed)], resumed
+
+    await quiet.store.write(skip_ahead)
+    await quiet.put("/v1/factories/blue", {})
+
+    assert await quiet.event_types(cursor=resumed) == ["factory.changed"]
+    assert (await quiet.get("/v1/events", cursor=resumed - 1)).status == 410
+
+
 async def test_retention_forgets_history_and_keeps_state(conflict, github, repo):
     hookstate, _, live = conflict
     too_old = await hookstate.cursor()

@@ -1,6 +1,7 @@
 """Backups carry a deployment whole, and a restore never passes in silence."""
 
 import asyncio
+import shutil
 import stat
 
 import pytest
@@ -70,13 +71,20 @@ async def test_a_cursor_newer_than_the_backup_gets_410_for_good(conflict, github
     assert (await hookstate.verify(trigger)).error["endReason"] == "closed"
 
 
-async def test_so_it_does_when_the_backup_is_copied_into_place_by_hand(start, github, tmp_path):
-    original, copy = await start(reconciling=False), tmp_path / "copy"
+@pytest.mark.parametrize("by", ["hookstate backup", "cp"])
+async def test_so_it_does_when_a_copy_is_put_into_place_by_hand(github, tmp_path, by):
+    original, copy = tmp_path / "original", tmp_path / "copy"
     (copy / "data").mkdir(parents=True)
-    older = await original.cursor()
-    await backup.back_up(original.store, copy / "data/hookstate.db")
-    await original.put("/v1/factories/lost", {})
-    newer = await original.cursor()
+    async with serving(original, github, reconciling=False) as hookstate:
+        for name in ("early", "kept"):
+            await hookstate.put(f"/v1/factories/{name}", {})
+        older = await hookstate.cursor()
+        await backup.back_up(hookstate.store, copy / "data/hookstate.db")
+    if by == "cp":
+        shutil.copytree(original / "data", copy / "data", dirs_exist_ok=True)
+    async with serving(original, github, reconciling=False) as hookstate:
+        await hookstate.put("/v1/factories/lost", {})
+        newer = await hookstate.cursor()
 
     async with serving(copy, github, reconciling=False) as hookstate:
         for name in ("first", "second"):

@@ -13,8 +13,6 @@ def upgrade() -> None:
     _rebuild_links()
     op.execute("UPDATE installations SET is_listed = EXISTS (SELECT 1 FROM app)")
     op.execute("UPDATE ledger SET app_id = (SELECT max(id) FROM app)")
-    # A backup of 0001 carries no mark, so any database that has had readers may be one.
-    op.execute("UPDATE ledger SET is_backup = EXISTS (SELECT 1 FROM keys)")
     op.execute(
         "UPDATE factories SET switched_off = NOT resolve_conflicts "
         "WHERE EXISTS (SELECT 1 FROM keys)"
@@ -37,7 +35,7 @@ def _add_columns() -> None:
             sa.Column("former_owner_ids", sa.Text),
             _flag("owner_in_doubt"),
         ],
-        "ledger": [_flag("is_backup"), sa.Column("app_id", INT64)],
+        "ledger": [sa.Column("app_id", INT64)],
         "events": [
             sa.Column("actor_login", sa.String),
             sa.Column("actor_id", INT64),
