@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import aiohttp
 import msgspec
+from gidgethub import sansio
 from gidgethub.aiohttp import GitHubAPI
 from prometheus_client import Counter
 
@@ -51,6 +52,13 @@ class Call(GitHubAPI):
         self._shape, self._nodes = rest_shape, nodes
         self._resource = "graphql" if rest_shape is None else "core"
 
+    async def get_raw(self, path: str, variables: Mapping[str, str]) -> bytes:
+        """gidgethub's own methods would decode the answer as text."""
+        url = sansio.format_url(path, variables, base_url=self.base_url)
+        headers = sansio.create_headers(self.requester, accept="application/vnd.github.raw+json")
+        _, _, answer = await self._request("GET", url, headers)
+        return answer
+
     async def _request(
         self, method: str, url: str, headers: Mapping[str, str], body: bytes = b""
     ) -> Response:
@@ -91,7 +99,7 @@ class Call(GitHubAPI):
         if status in REDIRECTS:
             where = network.origin_of(location)
             raise Unreachable(f"GitHub's address redirects to {where}", "redirect")
-        if self._resource == "graphql" or (status == 304 and "if-none-match" in headers):
+        if self._shape in (None, bytes) or (status == 304 and "if-none-match" in headers):
             return status, answer_headers, answer
         # It is JSON once trimmed, whatever a proxy has labelled it.
         kept = {"content-type": "application/json"}

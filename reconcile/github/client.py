@@ -123,8 +123,12 @@ class Client:
         return msgspec.convert(await self._cached(path, shape).getitem(path, variables), shape)
 
     async def get_uncached(self, path: str, shape: type[T], **variables: Any) -> T:
-        """For answers that must not be kept, such as users' source code."""
+        """For answers that are not worth keeping."""
         return msgspec.convert(await Call(self, shape).getitem(path, variables), shape)
+
+    async def get_raw(self, path: str, **variables: str) -> bytes:
+        """A file's own bytes. As base64 in JSON they would take seven times the memory."""
+        return await Call(self, bytes).get_raw(path, variables)
 
     async def post(self, path: str, shape: type[T]) -> T:
         return msgspec.convert(await Call(self, shape).post(path, data=b""), shape)
