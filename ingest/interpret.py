@@ -42,7 +42,8 @@ def interpret(delivery: Delivery, body: bytes) -> Received:
         if delivery.event in PAYLOAD_TYPES:
             return failed(_about(delivery, payload), body, error)
     delivery.status, delivery.error = "applied" if facts else "ignored", None
-    return Received(_about(delivery, payload), body, facts, actor=payload.actor)
+    about = _about(delivery, payload)
+    return Received(about, body, facts, actor=payload.actor, app_id=payload.app_id)
 
 
 def failed(delivery: Delivery, body: bytes, error: Exception) -> Received:

@@ -1,5 +1,6 @@
 """Recording deliveries together with what they say."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 import sqlalchemy as sa
@@ -8,14 +9,17 @@ from msgspec import Struct
 from store import payloads
 from store.apply import apply, preload
 from store.apply.transfers import within_present_owner
+from store.database import Store
 from store.db.reader import Reader
 from store.db.records import table
 from store.db.sql import among, as_list, param
 from store.db.transaction import Cause, Transaction
 from store.errors import NotFound
 from store.facts import Fact
+from store.queries import repositories
+from store.tables import ONLY_ROW
 from store.tables.deliveries import Bundle, Delivery
-from store.tables.feed import Actor
+from store.tables.feed import Actor, Ledger
 
 _deliveries = table(Delivery)
 _RECORDED = sa.select(_deliveries.c.id).where(among(_deliveries.c.id, param("ids")))
@@ -30,6 +34,25 @@ class Received(Struct):
     actor: Actor | None = None
     # The App that GitHub sent it for, where it says.
     app_id: int | None = None
+
+
+async def expect_app(store: Store, configured: str | None) -> None:
+    """Until GitHub has said which App this is, deliveries are checked against the setting.
+
+    That may be a client id, which tells nothing.
+    """
+    app_id = int(configured) if configured and re.fullmatch("[0-9]{1,18}", configured) else None
+
+    def is_news(db: Reader) -> bool:
+        return db.one(Ledger, ONLY_ROW).app_id != app_id and repositories.app(db) is None
+
+    def note(tx: Transaction) -> None:
+        if is_news(tx):
+            tx.ledger.app_id = app_id
+
+    # Most starts write nothing, so that a full disk does not stop them.
+    if await store.read(is_news):
+        await store.write(note)
 
 
 def record(tx: Transaction, group: Sequence[Received]) -> list[bool]:
@@ -65,9 +88,9 @@ def is_refused(delivery: Delivery) -> bool:
 
 
 def _apply(tx: Transaction, received: Received, sent_at: float | None) -> None:
-    own_app = tx.ledger.app_id
-    if own_app and received.app_id not in (None, own_app):
-        refuse(received.delivery, f"sent for App {received.app_id}, but this is App {own_app}")
+    own_app, sent_for = tx.ledger.app_id, received.app_id
+    if own_app and sent_for not in (None, own_app):
+        refuse(received.delivery, f"sent for App {sent_for}, but this is App {own_app}")
     else:
         cause = Cause("webhook", received.delivery.id, sent_at, actor=received.actor)
         apply(tx, cause, within_present_owner(tx, received.facts))

@@ -22,8 +22,15 @@ STATUS_AFTER: dict[str | None, InstallationStatus] = {
 }
 
 
-class InstallationEvent(Payload, kw_only=True):
+class _InstallationPayload(Payload, kw_only=True):
     installation: Installation
+
+    @property
+    def app_id(self) -> int | None:
+        return self.installation.app_id
+
+
+class InstallationEvent(_InstallationPayload, kw_only=True):
     repositories: list[ListedRepository] | None = None
 
     def facts(self) -> list[Fact]:
@@ -37,8 +44,7 @@ class InstallationEvent(Payload, kw_only=True):
         return [seen]
 
 
-class RepositoriesEvent(Payload, kw_only=True):
-    installation: Installation
+class RepositoriesEvent(_InstallationPayload, kw_only=True):
     repositories_added: list[ListedRepository] | None = None
     repositories_removed: list[Ref] | None = None
 

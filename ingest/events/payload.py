@@ -21,6 +21,11 @@ class Payload(Struct, kw_only=True):
         return self.installation.id if self.installation else None
 
     @property
+    def app_id(self) -> int | None:
+        """Only an installation's own events say which App they are for."""
+        return None
+
+    @property
     def actor(self) -> Actor | None:
         return Actor(self.sender.name, self.sender.id) if self.sender else None
 
