@@ -130,9 +130,12 @@ def _announced_event(stored: Ruleset | None, fact: RulesetAnnounced) -> EventTyp
 def _update(tx: Transaction, ruleset: Ruleset, fact: RulesetRead, repository: Repository) -> None:
     news, revision = fact.ruleset, ruleset.revision
     _note_bypass(tx, ruleset, fact)
+    is_edited = _seconds_ahead(ruleset, news) > 0 or not ruleset.settings.agrees(news.settings)
+    if is_edited:
+        ruleset.changed_by = None
     if ruleset.state != "present":
         _record_find(tx, "ruleset.created", ruleset, news, repository)
-    elif _seconds_ahead(ruleset, news) > 0 or not ruleset.settings.agrees(news.settings):
+    elif is_edited:
         _record_find(tx, "ruleset.edited", ruleset, news, repository)
     elif ruleset.settings.rules is None:
         ruleset.settings = news.settings
@@ -154,7 +157,7 @@ def _record_find(
 ) -> None:
     protection = tx.get(Protection, on.id)
     is_first_sight = event == "ruleset.created" and not (protection and protection.revision)
-    ruleset.revision, ruleset.changed_by = tx.next_serial(), None
+    ruleset.revision = tx.next_serial()
     _record(tx, event, ruleset, news, on.installation_id, initial=is_first_sight)
 
 
@@ -169,7 +172,9 @@ def _record(
     initial: bool = False,
 ) -> None:
     before, ruleset.settings = ruleset.settings if is_known else None, news.settings
-    ruleset.state = "deleted" if event == "ruleset.deleted" else "present"
+    # An edit does not say whether a withdrawn ruleset reaches a repository again. A read will.
+    if event != "ruleset.edited":
+        ruleset.state = "deleted" if event == "ruleset.deleted" else "present"
     ruleset.updated_at = max(news.updated_at or 0, ruleset.updated_at)
     change = (before, news.settings) if event == "ruleset.edited" else None
     _save(tx, event, ruleset, installation_id, change, initial=initial)
@@ -179,7 +184,9 @@ def _end_if_unused(
     tx: Transaction, ruleset: Ruleset, state: RulesetState, last: Repository
 ) -> None:
     if ruleset.state == "present" and not rulesets.is_in_use(tx, ruleset):
-        ruleset.state, ruleset.revision, ruleset.changed_by = state, tx.next_serial(), None
+        ruleset.state, ruleset.revision = state, tx.next_serial()
+        if state == "deleted":
+            ruleset.changed_by = None
         event: EventType = "ruleset.deleted" if state == "deleted" else "ruleset.withdrawn"
         _save(tx, event, ruleset, last.installation_id)
 

@@ -62,8 +62,8 @@ def _findings(is_pending: Condition, is_not_requested: Condition) -> Bits:
         _ruleset.revision > _protection.revision,
     )
     is_required = _protection.pull_request == _constant("required")
+    is_suspended: dict[FindingCode, Condition] = {"installation_suspended": ~is_active}
     of_installation: dict[FindingCode, Condition] = {
-        "installation_suspended": ~is_active,
         "installation_not_checked": _installation.permissions.is_(None),
         "permission_pending": is_pending,
         "permission_not_requested": is_not_requested,
@@ -75,6 +75,7 @@ def _findings(is_pending: Condition, is_not_requested: Condition) -> Bits:
         "protection_outdated": is_checked
         & (
             (_protection.doubted_serial > _protection.read_serial)
+            | _repository.owner_in_doubt
             | ((_protection.reason == _constant("ruleset")) & a_ruleset_changed)
         ),
         "classic_unreadable": _protection.reason == _constant("classic_unreadable"),
@@ -88,8 +89,10 @@ def _findings(is_pending: Condition, is_not_requested: Condition) -> Bits:
     return sa.case(
         (_repository.removed | _installation.id.is_(None), _constant(_BITS["not_installed"])),
         # Nothing can be pushed to it, so there is nothing to warn of.
-        (_repository.archived & is_active, _constant(_BITS["archived"])),
-        else_=_bits(of_installation).bitwise_or(_when(is_active, _bits(of_protection))),
+        (_repository.archived, _bits(is_suspended).bitwise_or(_constant(_BITS["archived"]))),
+        else_=_bits(is_suspended | of_installation).bitwise_or(
+            _when(is_active, _bits(of_protection))
+        ),
     )
 
 

@@ -81,6 +81,17 @@ async def test_permissions_never_read_are_not_taken_for_granted(start, github, r
     assert (await require(hookstate, repo, "contents:read")).status == 502
 
 
+async def test_why_permissions_could_not_be_read_reaches_the_caller(hookstate, github):
+    github.fail(faults.status(403, "Your IP address is not allowed"), times=math.inf)
+    with github.quietly():
+        repo = github.install("labs").add_repository("api")
+    repo.open_pull()
+    await github.deliver()
+    await hookstate.idle(horizon=0)
+    refused = await require(hookstate, repo, "contents:read")
+    assert "Your IP address is not allowed" in refused.error["message"]
+
+
 async def test_filters_and_counts_agree_with_the_reports(start, github):
     suspended = github.install("gone")
     for installation in (github.install("full"), github.install("part", READ_ONLY), suspended):
@@ -133,6 +144,14 @@ async def test_an_archived_repository_has_one_note_and_takes_no_writes(start, gi
     assert (await require(hookstate, repo, "contents:read")).status == 200
     refused = await require(hookstate, repo, "metadata:read,contents:write")
     assert refused.refusal == (409, "repository_archived")
+    refused = await require(hookstate, repo, "administration:read")
+    assert refused.refusal == (409, "repository_permissions_pending")
+
+    repo.installation.suspend()
+    await github.deliver()
+    report = await hookstate.access(repo)
+    assert (report["status"], codes(report)) == ("fail", ["installation_suspended", "archived"])
+    assert (await require(hookstate, repo, "contents:read")).refusal == (409, codes(report)[0])
 
 
 async def test_the_app_answers_while_github_is_down(hookstate, github):

@@ -149,3 +149,22 @@ async def test_an_enterprises_ruleset_names_none_of_its_other_organizations(star
 
     [event] = await hookstate.events(type="ruleset.created")
     assert list(event["data"]["conditions"]) == ["ref_name"]
+
+
+async def test_who_took_a_ruleset_from_its_last_repository_and_who_gave_it_back(
+    start, github, repo
+):
+    with github.quietly():
+        shared = repo.installation.add_ruleset()
+    hookstate = await start()
+
+    async def edit(sender, **change):
+        cursor, github.sender = await hookstate.cursor(), User(**sender)
+        shared.edit(**change)
+        events = await news(hookstate, github, cursor)
+        state = (await hookstate.get(f"/v1/rulesets/{shared.id}")).data["state"]
+        return state, [e["actor"] for e in events if e["type"] == "protection.changed"]
+
+    assert await edit(ADA, only=[]) == ("withdrawn", [ADA])
+    assert await edit(ADA, approvals=2) == ("withdrawn", [])
+    assert await edit(GRACE, only=None) == ("present", [GRACE])

@@ -228,9 +228,7 @@ async def test_whether_the_app_can_bypass(start, github, repo):
         assert report["protection"]["appCanBypass"] is expected
 
 
-async def test_costly_details_are_reread_only_when_asked_for_by_name(start, github, repo):
-    github.advance(-3600)
-    repo.add_ruleset()
+async def test_environments_are_reread_only_when_asked_for_by_name(start, github, repo):
     repo.protect()
     repo.add_environment("preview")
     repo.add_environment("eu/any #1", ["main", "*"])
@@ -244,11 +242,10 @@ async def test_costly_details_are_reread_only_when_asked_for_by_name(start, gith
     repo.add_environment("preview", "protected")
     github.requests.clear()
     await hookstate.reconcile("protection")
-    assert calls(github, ENVIRONMENTS) == calls(github, RULESET) == []
+    assert calls(github, ENVIRONMENTS) == []
 
     await hookstate.reconcile("protection", repository="acme/web")
     assert (await protection(hookstate, repo))["openEnvironments"] == ["eu/any #1"]
-    assert len(calls(github, RULESET)) == 1
 
 
 async def test_environments_are_read_as_soon_as_that_is_permitted(start, github, repo):

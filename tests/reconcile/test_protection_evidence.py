@@ -14,6 +14,7 @@ from tests.reconcile.test_protection import (
     ADMINISTRATION,
     BRANCH,
     ENVIRONMENTS,
+    RULES,
     RULESET,
     calls,
     codes,
@@ -118,6 +119,68 @@ async def test_a_delivery_ends_the_pass_before_its_read_is_in(start, github):
         assert await codes(hookstate, each) == ["app_can_bypass"], each
 
 
+async def test_so_does_other_news_that_bears_on_the_rules(start, github):
+    with github.quietly():
+        acme, labs = github.install("acme"), github.install("labs")
+        renamed, empty = acme.add_repository("web"), acme.add_repository("new", empty=True)
+        by_name = acme.add_ruleset(only=[renamed])
+        deployed = labs.add_repository("api")
+        deployed.protect()
+        del labs.permissions["actions"]
+    hookstate = await start()
+    github.fail(faults.status(422), "/graphql", times=math.inf)
+
+    renamed.rename("site")
+    by_name.only = []
+    empty.push()
+    labs.accept()
+    await github.deliver()
+
+    for each in renamed, empty, deployed:
+        assert "protection_outdated" in await codes(hookstate, each), each
+
+
+async def test_a_transfer_that_another_job_notices_ends_the_pass(start, github, repo):
+    repo.protect()
+    repo.open_pull()
+    hookstate = await start()
+    github.fail(faults.status(422), "/repos/{owner}/{repo}/installation", times=math.inf)
+    with github.quietly():
+        repo.transfer(github.install("labs"))
+
+    await hookstate.reconcile("pulls")
+
+    report = (await hookstate.get("/v1/repositories/acme/web/access")).data
+    assert [each["code"] for each in report["findings"]] == ["protection_outdated"]
+
+
+async def test_a_verdict_is_stored_only_for_the_branch_that_it_is_about(start, github, repo):
+    github.refused_fields.add("Repository.defaultBranchRef")
+    repo.protect()
+    repo.add_ruleset()
+    hookstate = await start()
+    gate = github.hold(RULES)
+    await hookstate.post("/v1/reconcile-runs", {"job": "protection"})
+    await gate.reached()
+    repo.set_default_branch("next")
+    await github.deliver()
+    next_read = github.hold("/graphql")
+
+    gate.release()
+
+    await next_read.reached()
+    assert await verdict(hookstate, repo) == ("unknown", "not_checked", None)
+    next_read.release()
+
+
+async def test_a_bypass_that_leaves_the_rulesets_time_alone_is_found(start, github, repo, wait):
+    ruleset = repo.add_ruleset()
+    hookstate = await start()
+    ruleset.bypass = "always"
+    await hookstate.reconcile("protection")
+    assert await bypass(hookstate, repo) == ("warn", True)
+
+
 async def test_a_read_that_a_delivery_overtook_does_not_pass(start, github):
     with github.quietly():
         repo = github.install("acme", ADMINISTRATION).add_repository("web")
@@ -190,6 +253,15 @@ async def test_classic_protection_that_exempts_the_app(start, github, refused):
 
     assert await codes(hookstate, later) == ["app_can_bypass"]
     assert await codes(hookstate, hidden) == ["classic_unreadable", "app_can_bypass"]
+
+
+async def test_with_administration_only_the_list_of_allowances_is_believed(start, github):
+    github.missing_fields.add("Ref.rules")
+    with github.quietly():
+        repo = github.install("acme", ADMINISTRATION).add_repository("web")
+        repo.protect(exempt=True)
+        repo.classic["main"].hidden_if_exempt = False
+    assert await bypass(await start(), repo) == ("warn", True)
 
 
 async def test_environments_for_protected_branches_need_one_to_be_protected(start, github):

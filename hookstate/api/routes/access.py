@@ -109,9 +109,10 @@ def _check(call: Call, state: AccessState, wanted: Permissions, app: App | None)
     if "archived" in state.findings and any(level != "read" for level in wanted.values()):
         raise refusal("repository_archived")
     if installation.permissions is None:
+        why = f": {installation.last_error}" if installation.last_error else ""
         raise ApiError(
             "github_unavailable" if call.service.github else "github_request_failed",
-            "the installation's permissions have not been read from GitHub yet",
+            f"the installation's permissions have not been read from GitHub yet{why}",
         )
     if missing := missing_permissions(installation.permissions, wanted, app):
         findings = [

@@ -37,8 +37,7 @@ class BranchReader:
         batch, evidence = self._batch, shown.evidence
         if evidence is None:
             rest = batch.rest(shown.name)
-            branch = shown.branch or await rest.default_branch()
-            return BranchEvidence(await rest.evidence(branch, shown.classic))
+            return BranchEvidence(await rest.evidence(shown.branch or "", shown.classic))
         if not shows_no_requirement(shown):
             return BranchEvidence(evidence)
 
@@ -53,7 +52,7 @@ class BranchReader:
         return again or BranchEvidence(as_before, stored.confirmed_at)
 
     async def _confirm(self, shown: Shown, rest: Rest) -> BranchEvidence:
-        name = shown.branch or await rest.default_branch()
+        name = shown.branch or ""
         if shown.is_private and await self._plan_lacks_rules(rest, name):
             evidence = Evidence(plan_lacks_rules=True)
         elif (branch := await rest.branch(name)).protected or branch.has_classic:

@@ -227,12 +227,14 @@ def _classic(branch: _Branch, installation: Installation) -> Classic | None:
         # An actor that GitHub hides could be this App.
         if installation.app_id and (is_listed or all(each.actor for each in allowances)):
             return Classic(full.required_approving_review_count or 0, exempts_app=is_listed)
-    if enforced_on_app is None:
-        return None if full else OFF
-    if approvals := enforced_on_app.required_approving_review_count:
-        return Classic(approvals, exempts_app=False)
+    if not (full or enforced_on_app):
+        return OFF
+    if enforced_on_app is None or variables(installation)["administration"]:
+        # REST can list who is exempt.
+        return None
     # This view shows 0 for "no pull request", "no approvals" and "you are exempt" alike.
-    return None if variables(installation)["administration"] else Classic("unreadable")
+    approvals = enforced_on_app.required_approving_review_count
+    return Classic(approvals, exempts_app=False) if approvals else Classic("unreadable")
 
 
 def _rulesets(node: RepositoryNode) -> list[RulesetDetails] | None:

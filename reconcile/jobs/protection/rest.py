@@ -72,9 +72,9 @@ class Rest:
     def __init__(self, client: Client, installation: Installation, name: str) -> None:
         self._client, self._installation, self._path = client, installation, path_of(name)
 
-    async def default_branch(self) -> str:
+    async def default_branch(self) -> str | None:
         repository = await self._client.get(REPOSITORY, shapes.Repository, **self._path)
-        return repository.default_branch or ""
+        return repository.default_branch
 
     async def branch(self, name: str) -> Branch:
         return await self._client.get(BRANCH, Branch, branch=name, **self._path)

@@ -17,7 +17,6 @@ from store.facts import Fact
 from store.facts.protection import RulesetDetails, RulesetRead, RulesetUnlisted
 from store.queries import rulesets
 from store.tables.protection import Ruleset
-from store.vocabulary import DAY
 
 
 class Found(Struct):
@@ -103,9 +102,8 @@ class RulesetReader:
                 whole = await batch.rest(name).ruleset(listed.id)
             elif is_requiring:
                 # GitHub does not promise that a change of the bypass list moves the ruleset's time.
-                seconds = batch.recheck_seconds if stored.app_can_bypass is None else DAY
                 read = partial(Rest.ruleset, id=listed.id)
-                whole = await batch.recheck(name, stored.checked_at, seconds, read)
+                whole = await batch.recheck(name, stored.checked_at, batch.recheck_seconds, read)
             if whole:
                 self._read[listed.id] = whole
             return whole

@@ -34,6 +34,9 @@ async def sweep(context: JobContext) -> None:
     async def conclude(repository: Repository) -> list[Fact]:
         """What was found is stored even if a later part fails."""
         id, seen, stored = repository.id, shown[repository.id], known.protections[repository.id]
+        if seen.branch is None and not seen.is_empty:
+            seen = seen._replace(branch=await batch.rest(seen.name).default_branch())
+            await context.add_facts(id, DefaultBranchRead(id, seen.branch))
         try:
             evidence, confirmed_at = await branches.read(seen, stored)
         except GitHubError:
@@ -77,7 +80,6 @@ async def _query(context: JobContext, installation: Installation) -> dict[int, S
             await context.add_facts(id, RepositoryRead(id, shown.name, shown.is_archived))
         if _owner(shown.name) != _owner(repository.name):
             # A public repository stays readable after a transfer, under its new owner's rules.
-            await context.add_facts(id, ProtectionDoubted(id))
             context.set_outcome(id, Transient("GitHub shows it under another owner's name"))
         elif not shown.is_archived:
             found[id] = shown
