@@ -18,7 +18,7 @@ from gidgethub.aiohttp import GitHubAPI
 Json = dict[str, Any]
 
 NEEDED = {"contents": "write", "pull_requests": "write"}
-CLAIM_SECONDS = 3600
+CLAIM_SECONDS, SECONDS_FOR_A_PUSH_TO_SHOW = 3600, 60
 MOST_ATTEMPTS = 3
 # Each of these can bring a conflict to build, or turn an earlier no into a yes.
 NEWS = "conflict.detected,conflict.released,factory.changed,installation.permissions_changed"
@@ -45,16 +45,12 @@ class Gateway:
             position = page["pagination"]
         await self.get("/v1/events", type=NEWS, wait="30", **now["pagination"])
 
-    async def claim_and_build(self, claim: str) -> None:
+    async def claim_and_build(self, path: str) -> None:
         holder = str(uuid.uuid4())
-        require = ",".join(f"{name}:{level}" for name, level in NEEDED.items())
-        asked = {"holder": holder, "seconds": CLAIM_SECONDS, "require": require}
-        async with self.hookstate.post(claim, json=asked) as response:
-            answer = await response.json()
-        if response.status != 200:
-            print("no:", answer["error"]["code"])  # the next round asks again
+        answer = await self.claim(path, holder, CLAIM_SECONDS)
+        if not (trigger := answer.get("data")):
+            print("no:", answer["error"]["code"])  # the next round, within 30 s, asks again
             return
-        trigger = answer["data"]
         try:
             # A build must not outlast its claim.
             async with asyncio.timeout(CLAIM_SECONDS * 0.9):
@@ -63,9 +59,22 @@ class Gateway:
                     data={"repository_ids": [trigger["repositoryId"]], "permissions": NEEDED},
                 )
                 await build(trigger, minted["token"])
+            # Its push ends the trigger. Should the conflict remain, let the claim lapse soon.
+            if "data" in await self.claim(path, holder, SECONDS_FOR_A_PUSH_TO_SHOW):
+                return
         except Exception as error:
             print("failed:", type(error).__name__)
-            (await self.hookstate.delete(claim, params={"holder": holder})).release()
+        (await self.hookstate.delete(path, params={"holder": holder})).release()
+
+    async def claim(self, path: str, holder: str, seconds: int) -> Json:
+        require = ",".join(f"{name}:{level}" for name, level in NEEDED.items())
+        asked = {"holder": holder, "seconds": seconds, "require": require}
+        while True:
+            async with self.hookstate.post(path, json=asked) as response:
+                if response.status != 429:
+                    return await response.json()
+            # Starting over instead could spend each minute's limit on the same first triggers.
+            await asyncio.sleep(int(response.headers.get("Retry-After", 60)))
 
     async def get(self, path: str, **params: str) -> Json:
         async with self.hookstate.get(path, params=params, raise_for_status=True) as response:

@@ -3,17 +3,20 @@
 import asyncio
 import os
 import random
+import runpy
 import signal
 import sys
 from collections import defaultdict
 from contextlib import AsyncExitStack
+from datetime import datetime
 from itertools import pairwise
 from pathlib import Path
 
 import pytest
-from aiohttp import web
+from aiohttp import ClientSession, web
 
 from fixtures.github import BUILD_PERMISSIONS
+from tests.support.conflicts import MovableClock
 from tests.support.harness import eventually
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -107,25 +110,52 @@ async def test_each_conflict_gets_one_narrow_token_past_many_that_are_refused(
     ] * 2
 
 
-async def test_a_failed_build_is_tried_three_times(
-    conflict, github, repo, tmp_path, aiohttp_server
+async def test_a_build_that_fails_or_leaves_the_conflict_is_tried_three_times(
+    start, github, repo, tmp_path, aiohttp_server
 ):
-    hookstate, *_ = conflict
+    github.unknown_reads, github.machine_time = 0, MovableClock()
+    repo.open_pull(conflicting=True)
+    hookstate = await start()
+    await hookstate.put("/v1/factories/default", {"resolveConflicts": True})
     attempts = asyncio.Queue()
 
-    async def fail(request):
+    async def build(request):
         trigger = await request.json()
-        attempts.put_nowait((trigger["pullRequest"], trigger["claim"]["attempt"]))
-        raise web.HTTPInternalServerError
+        attempt = trigger["claim"]["attempt"]
+        attempts.put_nowait((trigger["pullRequest"], attempt))
+        return web.Response(status=200 if attempt == 1 else 500)
 
-    url = await builder(aiohttp_server, fail)
+    async def lapses_within_a_minute():
+        [held] = await hookstate.triggers(claimed="true")
+        expires_at = datetime.fromisoformat(held["claim"]["expiresAt"]).timestamp()
+        return expires_at < github.machine_time() + 61
+
+    url = await builder(aiohttp_server, build)
     program = "-c", WITH_A_BUILD
     async with Copy(tmp_path, github, hookstate.url, hookstate.key, program, BUILDER=url):
         async with asyncio.timeout(20):
-            assert [await attempts.get() for _ in range(3)] == [(1, 1), (1, 2), (1, 3)]
+            assert await attempts.get() == (1, 1)
+            await eventually(lapses_within_a_minute)
+            await github.machine_time.skip(hookstate, 61)
+            assert [await attempts.get() for _ in range(2)] == [(1, 2), (1, 3)]
             repo.open_pull(conflicting=True)
             await github.deliver()
             assert await attempts.get() == (2, 1)
+
+
+async def test_a_claim_that_is_told_to_wait_is_made_again_in_its_turn(aiohttp_server):
+    asked = []
+
+    async def limited(request):
+        asked.append(await request.json())
+        if len(asked) == 1:
+            return web.json_response({"error": {}}, status=429, headers={"Retry-After": "0"})
+        return web.json_response({"data": "claimed"})
+
+    gateway = runpy.run_path(str(EXAMPLES / "gateway.py"))["Gateway"]
+    async with ClientSession(await builder(aiohttp_server, limited)) as session:
+        assert await gateway(session, None).claim("/", "one", 5) == {"data": "claimed"}
+    assert asked[0] == asked[1]
 
 
 @pytest.mark.postgres
