@@ -1,11 +1,9 @@
 """One repository's trees and blobs, fetched many to a query."""
 
 import asyncio
-import base64
 import hashlib
 import zlib
 from collections.abc import Hashable, Iterable, Iterator, Mapping
-from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
@@ -29,6 +27,7 @@ TREES_IN_A_FIRST_QUERY, ENTRIES_IN_A_QUERY = 6, 15_000
 # GraphQL cuts `Blob.text` here.
 LONGEST_TEXT_BYTES = 512_000
 
+BLOB_ROUTE = "/repos/{owner}/{repo}/git/blobs/{file_sha}"
 _ENTRIES = "entries { nameRaw mode oid }"
 TREE = f"... on Commit {{ tree {{ {_ENTRIES} }} }} ... on Tree {{ {_ENTRIES} }}"
 SIZE = "... on Blob { byteSize }"
@@ -56,10 +55,6 @@ class _Text(Node):
 
 class _Objects(Struct):
     node: dict[str, Any] | None
-
-
-class _Content(Struct):
-    content: str
 
 
 # One cache for each kind, so that a few large blobs cannot push out many small answers.
@@ -162,10 +157,9 @@ class GitObjects:
         """A blob's bytes: from the text that GraphQL gave if that is exact, or else from REST."""
         if _has_id(content := (text or "").encode(errors="replace"), oid):
             return content
-        answer = await self.get("git/blobs/{file_sha}", _Content, file_sha=oid)
-        with suppress(ValueError):
-            if _has_id(content := base64.b64decode(answer.content), oid):
-                return content
+        content = await self._client.get_raw(BLOB_ROUTE, **path_of(self._name), file_sha=oid)
+        if _has_id(content, oid):
+            return content
         raise Transient("GitHub gave a file's content that does not match its id")
 
     async def get(self, path: str, shape: type[T], **variables: str) -> T:

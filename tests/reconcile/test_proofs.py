@@ -166,7 +166,7 @@ async def test_bad_answers_about_objects_prove_nothing_and_pass(conflict, github
     repo.push("other", files=tip)
     github.fail(faults.HTML_502, when=lambda request: "o2" in request.variables, times=math.inf)
     garbled = github.fail(
-        lambda request, now: Answer({"content": "b3RoZXI=\n"}),
+        lambda request, now: Answer(b"other"),
         when=lambda request: "/git/blobs/" in request.route,
         times=math.inf,
     )
