@@ -3,8 +3,7 @@
 import pygit2
 from pygit2.enums import FileMode, ObjectType
 
-# git calls a file binary if it finds a NUL this near the start.
-BINARY_PROBE_BYTES = 8000
+from reconcile.conflicts.line_digests import BINARY, LineDigests
 
 
 class _MemoryBackend(pygit2.OdbBackend):
@@ -16,13 +15,11 @@ class _MemoryBackend(pygit2.OdbBackend):
         return ObjectType.BLOB, self._blobs[oid]
 
 
-def text_conflicts(base: bytes, ours: bytes, theirs: bytes) -> bool:
+def text_conflicts(base: LineDigests, ours: LineDigests, theirs: LineDigests) -> bool:
     """Blocks for as long as the merge takes, so call it off the event loop."""
-    if any(b"\0" in text[:BINARY_PROBE_BYTES] for text in (base, ours, theirs)):
+    texts = base, ours, theirs
+    if BINARY in texts:
         return True
-    # pygit2 decodes its result as UTF-8. This recoding makes any bytes valid, and keeps equal
-    # lines equal and different ones different.
-    texts = [text.decode("latin-1").encode() for text in (base, ours, theirs)]
     blobs = {pygit2.hash(text): text for text in texts}
     objects = pygit2.Odb()
     objects.add_backend(_MemoryBackend(blobs), 1)

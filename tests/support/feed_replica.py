@@ -3,6 +3,8 @@
 import asyncio
 import time
 
+from store.apply.feed import ID_STEP
+
 INSTALLATION = ("account", "status", "permissions")
 REPOSITORY = ("repository", "installationId", "defaultBranch", "archived")
 PULL = ("state", "headRef", "headSha", "baseRef", "draft")
@@ -54,7 +56,8 @@ class FeedReplica:
     def take(self, page):
         for event in page.data:
             if self.events:
-                assert int(event["id"]) == int(self.events[-1]["id"]) + 1, f"out of turn: {event}"
+                count, last = (int(each["id"]) // ID_STEP for each in (event, self.events[-1]))
+                assert count == last + 1, f"out of turn: {event}"
             self.events.append(event)
             subject, _, action = event["type"].partition(".")
             getattr(self, f"_on_{subject}")(action, event["data"], event)

@@ -8,6 +8,7 @@ import subprocess
 import pygit2
 import pytest
 
+from reconcile.conflicts.line_digests import line_digests
 from reconcile.conflicts.text_merge import text_conflicts
 from reconcile.conflicts.tree_merge import FOLDER, Entry, walk
 
@@ -52,7 +53,7 @@ class History:
         return set(found.conflicts) | {
             path
             for path, *blobs in found.text_merges
-            if text_conflicts(*(self.blobs[oid] if oid else b"" for oid in blobs))
+            if text_conflicts(*(line_digests(self.blobs[oid] if oid else b"") for oid in blobs))
         }
 
     def gits_conflicts(self, base, ours, theirs):
