@@ -106,7 +106,7 @@ def deliveries(
     if isinstance(hook, Webhook) and hook.url == NO_ADDRESS:
         return check("pass", "With no public address, GitHub logs each as failed. That is normal.")
     if not attempts:
-        return check("pass", "GitHub has logged none lately.")
+        return check("skip", "GitHub has logged none lately.")
     failing = list(takewhile(lambda attempt: attempt.has_failed, attempts))
     if not failing:
         failed = sum(attempt.has_failed for attempt in attempts)

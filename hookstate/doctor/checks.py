@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal
 
 from msgspec import Struct, field
 
@@ -20,10 +21,13 @@ from store.vocabulary import AccessStatus, JobName
 ACCESS_JOBS: tuple[JobName, ...] = ("installations", "protection")
 REFRESH = f"Run `hookstate reconcile {' '.join(ACCESS_JOBS)}`"
 
+# "skip" is for a check that had nothing to try. It is no pass, and no fault.
+Status = AccessStatus | Literal["skip"]
+
 
 class Check(View):
     name: str
-    status: AccessStatus
+    status: Status
     message: str
     fix: str | None = None
     # For a repository: the codes of its access report's findings.
@@ -35,7 +39,7 @@ class Diagnosis(Struct):
     repositories: list[AccessReport]
 
     @property
-    def counts(self) -> Counter[AccessStatus]:
+    def counts(self) -> Counter[Status]:
         return Counter([c.status for c in self.own] + [r.status for r in self.repositories])
 
     @property

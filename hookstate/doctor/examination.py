@@ -12,7 +12,6 @@ from hookstate.doctor.live_probe import logged_payloads, try_sample
 from hookstate.doctor.probe import Probe, or_failure, probe
 from hookstate.reports.access import AccessReport, read_reports, report
 from hookstate.settings import Settings
-from hookstate.setup.manifest import web_address
 from reconcile.github.client import GitHub
 from reconcile.github.failures import GitHubError
 from store.database import Store
@@ -47,7 +46,7 @@ async def examine(settings: Settings, store: Store) -> Diagnosis:
     reports = await store.scan(_every_report, settings.required_permissions)
     if app and state.status != "fail":
         known = await store.scan(repositories.installations, DEFAULT_FACTORY)
-        own.append(checks.installations(known, reports, _install_url(settings, app)))
+        own.append(checks.installations(known, reports, f"{app.html_url}/installations/new"))
         own += checks.links(await store.scan(factories.page))
     return Diagnosis(own, reports)
 
@@ -104,8 +103,3 @@ def _every_report(db: Reader, required: Permissions) -> list[AccessReport]:
         report(AccessState(name), required, app) for name in operations.uncovered_links(db)
     ]
     return read_reports(db, DEFAULT_FACTORY, required) + uncovered
-
-
-def _install_url(settings: Settings, app: App) -> str:
-    apps = "github-apps" if settings.github_api_url.endswith("/api/v3") else "apps"
-    return f"{web_address(settings.github_api_url)}/{apps}/{app.slug}/installations/new"

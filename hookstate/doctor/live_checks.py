@@ -35,6 +35,9 @@ def live_checks(
         yield protection(trial.protection)
         yield timestamps(trial.dates)
         yield merges(trial.merges, trial.repository)
+    else:
+        for name in ("GraphQL queries", "Protection by GraphQL", "Timestamps", "Merges"):
+            yield Check(name, "skip", "There is no repository to try it on.")
 
 
 def delivery_log(
@@ -53,7 +56,7 @@ def delivery_log(
                 "In the App's settings, make the webhook active and give it a public address.",
             )
     if not attempts:
-        return check("pass", "Not tested: nothing has happened lately that GitHub would log.")
+        return check("skip", "Nothing has happened lately that GitHub would log.")
     return check("pass", "GitHub logs deliveries.")
 
 
@@ -61,9 +64,9 @@ def logged_payloads(payloads: Payloads | GitHubError, *, is_only_source: bool) -
     check = partial(Check, "Logged payloads")
     if isinstance(payloads, GitHubError):
         return _untested("Logged payloads", payloads)
-    if not payloads:
-        return check("pass", "Not tested: the log is empty.")
-    if not (missing := payloads.count(None)):
+    if not (missing := sum(each.payload is None for each in payloads)):
+        if not any(each.has_failed for each in payloads):
+            return check("skip", "No delivery has failed lately, and only those are fetched.")
         return check("pass", "GitHub keeps them, so a delivery that never arrived is recovered.")
     lacking = f"GitHub has logged no payload for {missing} of the {len(payloads)} tried"
     if is_only_source:
@@ -105,10 +108,13 @@ def protection(found: Sequence[Disagreement] | GitHubError) -> Check:
     if isinstance(found, GitHubError):
         return _untested(name, found)
     if not found:
-        return Check(name, "pass", "REST contradicts nothing in a sample.")
+        return Check(name, "skip", "The sample has nothing that sweeps take on GraphQL's word.")
+    if not (differing := [each for each in found if each.graphql != each.rest]):
+        compared = " and ".join(sorted({each.what for each in found}))
+        return Check(name, "pass", f"In a sample, REST agrees on {compared}.")
     told = " ".join(
         f"In {each.repository}, {each.what}: {each.graphql} by GraphQL, {each.rest} by REST."
-        for each in found
+        for each in differing
     )
     message = f"{told} Sweeps believe GraphQL, so access reports may be wrong."
     return Check(name, "fail", message, f"Run doctor again, in case it had just changed. {REPORT}")
@@ -119,7 +125,7 @@ def timestamps(found: Sequence[Dates] | GitHubError) -> Check:
     if isinstance(found, GitHubError):
         return _untested(name, found)
     if not found:
-        return Check(name, "pass", "Not tested: there is no open pull request.")
+        return Check(name, "skip", "There is no open pull request.")
     for each in found:
         before, after = each.by_graphql
         others = {
@@ -143,7 +149,7 @@ def merges(found: Sequence[Opinion] | GitHubError, repository: str) -> Check:
     if isinstance(found, GitHubError):
         return _untested(name, found)
     if not found:
-        return Check(name, "pass", "Not tested: GitHub has judged no open pull request.")
+        return Check(name, "skip", "GitHub has judged no open pull request.")
     for each in found:
         pull = f"{repository}#{each.number}"
         if each.error:

@@ -73,7 +73,12 @@ class Trial(NamedTuple):
     merges: list[Opinion] | GitHubError
 
 
-Payloads = list[dict[str, Any] | None]
+class LoggedDelivery(NamedTuple):
+    has_failed: bool
+    payload: dict[str, Any] | None
+
+
+Payloads = list[LoggedDelivery]
 
 
 async def logged_payloads(github: GitHub, attempts: Sequence[Attempt]) -> Payloads:
@@ -81,10 +86,10 @@ async def logged_payloads(github: GitHub, attempts: Sequence[Attempt]) -> Payloa
     failed = [each for each in attempts if each.has_failed] or attempts
     latest_pull = [each for each in attempts if each.event == "pull_request"][:1]
     found = []
-    for id in dict.fromkeys(each.id for each in (*failed[:PAYLOADS_READ], *latest_pull)):
-        call = github.app.get("/app/hook/deliveries/{id}", _Logged, id=id)
+    for attempt in {each.id: each for each in (*failed[:PAYLOADS_READ], *latest_pull)}.values():
+        call = github.app.get("/app/hook/deliveries/{id}", _Logged, id=attempt.id)
         logged = await unless_refused(call, "not_found")
-        found.append(logged.request.payload if logged else None)
+        found.append(LoggedDelivery(attempt.has_failed, logged.request.payload if logged else None))
     return found
 
 
@@ -154,7 +159,7 @@ async def _dates(client: Client, sample: Sample, payloads: Payloads) -> list[Dat
 
 def _heard_dates(payloads: Payloads) -> dict[str, datetime]:
     heard: dict[str, datetime] = {}
-    for payload in filter(None, payloads):
+    for payload in filter(None, (each.payload for each in payloads)):
         try:
             pull = msgspec.convert(payload.get("pull_request"), _HeardPull)
         except msgspec.ValidationError:

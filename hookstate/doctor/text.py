@@ -27,8 +27,9 @@ def lines(diagnosis: Diagnosis) -> Iterator[str]:
         yield from _one_by_one(reports) if len(reports) <= FEW else _in_groups(reports)
     counts = diagnosis.counts
     yield ""
+    skipped = f"{counts['skip']} skipped, " if counts["skip"] else ""
     yield (
-        f"{counts['pass']:,} passed, {counted(counts['warn'], 'warning')}, "
+        f"{counts['pass']:,} passed, {skipped}{counted(counts['warn'], 'warning')}, "
         f"{counted(counts['fail'], 'failure')}."
     )
 

@@ -27,12 +27,15 @@ from store.tables.installations import Installation
 from store.tables.queue import SweepState
 from store.tenants import factories
 
+FAULTS = ("warn", "fail")
+
 
 class Visit:
     def __init__(self, diagnosis):
         self.status = diagnosis.status
         self.checks = {check.name: check for check in diagnosis.checks}
-        self.troubles = {n: c.status for n, c in self.checks.items() if c.status != "pass"}
+        self.skipped = {n for n, c in self.checks.items() if c.status == "skip"}
+        self.troubles = {n: c.status for n, c in self.checks.items() if c.status in FAULTS}
         self.text = "\n".join(text.lines(diagnosis))
 
 
@@ -271,9 +274,16 @@ async def test_a_wrong_secret_fails_until_a_delivery_arrives(hookstate, github, 
     assert (await doctor()).troubles == {}
 
 
+async def test_payloads_of_deliveries_that_arrived_prove_nothing(hookstate, github, repo):
+    repo.push()
+    await github.deliver()
+    visit = Visit(await examine(hookstate.service.settings, hookstate.store))
+    assert visit.checks["Delivery log"].status == "pass"
+    assert "Logged payloads" in visit.skipped
+
+
 # What only a real App can show
 
-LIVE = ("Delivery log", "Logged payloads", "GraphQL queries", "Timestamps", "Merges")
 PULL = "/repos/{owner}/{repo}/pulls/{pull_number}"
 
 
@@ -288,7 +298,7 @@ async def test_what_hookstate_leans_on_is_tried_on_the_real_app(doctor, github, 
     github.lose()
     good = await doctor()
     assert good.troubles.keys() == {"Recent deliveries"}
-    assert not any("Not tested" in good.checks[name].message for name in LIVE)
+    assert good.skipped == set()
 
     clean.keep_saying("CONFLICTING")
     unknown = answer({"errors": [{"message": "Field 'a' doesn't exist on type 'B'"}]})
@@ -308,6 +318,20 @@ async def test_what_hookstate_leans_on_is_tried_on_the_real_app(doctor, github, 
         ("Merges", "warn", f"GitHub calls acme/web#{clean.number} conflicting"),
     ]:
         assert (bad.checks[name].status, words in bad.checks[name].message) == (status, True)
+
+
+async def test_a_check_with_nothing_to_try_is_skipped_and_no_fault(doctor, github):
+    of_the_log = {"Recent deliveries", "Delivery log", "Logged payloads"}
+    of_pulls = {"Timestamps", "Merges"}
+    empty = await doctor()
+    assert empty.skipped == of_the_log | of_pulls | {"GraphQL queries", "Protection by GraphQL"}
+
+    with github.quietly():
+        github.install("acme").add_repository("web").add_ruleset()
+    quiet = await doctor()
+    assert (quiet.status, quiet.skipped) == ("pass", of_the_log | of_pulls)
+    assert "skip  Merges: " in quiet.text
+    assert quiet.text.endswith(" passed, 5 skipped, 0 warnings, 0 failures.")
 
 
 async def test_with_no_public_address_the_log_must_work(doctor, github, repo):
