@@ -7,7 +7,7 @@ from reconcile.conflicts.line_digests import BINARY, LineDigests
 
 
 class _MemoryBackend(pygit2.OdbBackend):
-    def __init__(self, blobs: dict[pygit2.Oid, bytes]) -> None:
+    def __init__(self, blobs: dict[pygit2.Oid, LineDigests]) -> None:
         super().__init__()
         self._blobs = blobs
 
@@ -31,5 +31,5 @@ def text_conflicts(base: LineDigests, ours: LineDigests, theirs: LineDigests) ->
     try:
         return not repository.merge_file_from_index(ancestor, left, right).automergeable
     finally:
-        # The repository is in a reference cycle, and would keep the text until it is collected.
+        # The repository is in a reference cycle, and would keep these until it is collected.
         blobs.clear()
