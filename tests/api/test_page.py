@@ -271,6 +271,8 @@ async def test_notes_and_disputes_show(start, github):
 
     assert "classic protection that the App cannot read" in await read(hookstate, "/")
     assert "acme/legacy note" in await read(hookstate, "/repositories?status=pass")
+    assert "acme/web#1" in await read(hookstate, "/conflicts")
+    assert "acme/web" not in await read(await hookstate.tenant("blue", "acme/legacy"), "/conflicts")
     assert "disputed" in await read(hookstate, "/repositories/acme/web")
     assert "acme/web#1 disputed" in await read(hookstate, "/repositories/acme/web/pulls/1")
     assert "disputed" in (await hookstate.cli("explain", "acme/web")).out

@@ -3,6 +3,8 @@
 A browser and that many repositories are slow to start, so one test takes the steps in turn.
 """
 
+import math
+import re
 import shutil
 from types import SimpleNamespace
 
@@ -11,6 +13,8 @@ from playwright.async_api import async_playwright, expect
 
 from fixtures.bodies import User
 from fixtures.github import BUILD_PERMISSIONS, faults
+from reconcile.worker import HANG_SECONDS
+from tests.support.conflicts import MovableClock
 from tests.support.harness import eventually
 from tests.support.proxy import under_prefix
 
@@ -39,17 +43,18 @@ async def page():
 @pytest.fixture
 def acme(github):
     """Of 300 repositories, 58 need no pull request. Of web's 300 pull requests, one conflicts."""
-    github.unknown_reads = 0
+    github.unknown_reads, github.machine_time = 0, MovableClock()
     github.app_permissions = BUILD_PERMISSIONS | {"administration": "read"}
     with github.quietly():
         installation = github.install("acme")
         web = installation.add_repository("web")
         services = [installation.add_repository(f"service-{n:03}") for n in range(298)]
         ruleset = installation.add_ruleset("reviews", only=[web, *services[58:]])
-        github.install("labs", BUILD_PERMISSIONS).add_repository("legacy").protect(approvals=None)
+        labs = github.install("labs", BUILD_PERMISSIONS)
+        labs.add_repository("legacy").protect(approvals=None)
         for number in range(1, 301):
             web.open_pull(SCRIPT if number == 250 else None, conflicting=number == 250)
-    return SimpleNamespace(web=web, services=services, ruleset=ruleset, github=github)
+    return SimpleNamespace(web=web, services=services, ruleset=ruleset, labs=labs, github=github)
 
 
 async def test_an_operators_visit(page, acme, start):
@@ -67,10 +72,13 @@ async def test_an_operators_visit(page, acme, start):
             a_weakened_ruleset_shows_how_and_by_whom,
             an_old_event_links_to_a_renamed_repository,
             reconciling_shows_its_progress_and_outcome,
-            an_unreadable_repository_is_named_until_it_recovers,
+            an_unreadable_repository_is_named_only_to_those_who_have_it,
+            an_outage_shows_its_cause_and_ends_with_the_retries,
+            a_hang_shows_before_any_read_has_failed,
             a_rate_limit_shows_on_every_page,
-            it_fits_a_phone_and_follows_dark_mode,
+            it_reads_well_fits_a_phone_and_follows_dark_mode,
             signing_out_ends_the_session,
+            a_new_tenant_is_told_what_it_lacks,
         ):
             await step(page, root, hookstate, acme)
 
@@ -88,13 +96,24 @@ async def search(page, text):
         await page.get_by_label("Search").press("Enter")
 
 
+async def sign_in(page, key):
+    await page.get_by_label("Key").fill(key)
+    async with page.expect_navigation():
+        await page.get_by_role("button", name="Sign in").click()
+
+
+async def health_becomes(status, hookstate):
+    async def has_become():
+        return (await hookstate.health())["status"] == status
+
+    await eventually(has_become)
+
+
 async def signing_in_leads_to_the_page_asked_for(page, root, hookstate, acme):
     asked_for = f"{root}repositories/acme/web/pulls?limit=7"
     assert (await page.goto(asked_for)).status == 401
     for key in ("hsk_mistyped", hookstate.key):
-        await page.get_by_label("Key").fill(key)
-        async with page.expect_navigation():
-            await page.get_by_role("button", name="Sign in").click()
+        await sign_in(page, key)
 
     assert page.url == asked_for
     [cookie] = await page.context.cookies()
@@ -183,7 +202,9 @@ async def reconciling_shows_its_progress_and_outcome(page, root, hookstate, acme
     await expect(page.locator("h1")).to_have_text("acme/service-000 pass")
 
 
-async def an_unreadable_repository_is_named_until_it_recovers(page, root, hookstate, acme):
+async def an_unreadable_repository_is_named_only_to_those_who_have_it(page, root, hookstate, acme):
+    owner = await hookstate.tenant("blue", "acme/service-000")
+    neighbour = await hookstate.tenant("green", "acme/site")
     acme.services[0].broken = True
     await page.get_by_role("button", name="Reconcile now").click()
     await expect(page.get_by_role("status")).to_have_text("failed", timeout=30_000)
@@ -192,6 +213,13 @@ async def an_unreadable_repository_is_named_until_it_recovers(page, root, hookst
     for words in ("acme/service-000", "Something went wrong"):
         await expect(page.locator("#failing")).to_contain_text(words)
 
+    for tenant, status in ((owner, "degraded"), (neighbour, "healthy")):
+        await page.set_extra_http_headers({"Authorization": f"Bearer {tenant.key}"})
+        await page.goto(root)
+        await expect(page.locator("h1")).to_have_text(f"Status {status}")
+        assert ("service-000" in await page.content()) == (status == "degraded")
+    await page.set_extra_http_headers({})
+
     acme.services[0].broken = False
     for job in ("installations", "protection", "pulls"):
         await hookstate.reconcile(job, repository="acme/service-000")
@@ -199,15 +227,43 @@ async def an_unreadable_repository_is_named_until_it_recovers(page, root, hookst
     await expect(page.locator("h1")).to_have_text("Status healthy")
 
 
+async def an_outage_shows_its_cause_and_ends_with_the_retries(page, root, hookstate, acme):
+    await acme.github.machine_time.skip(hookstate, 13 * 60)
+    outage = acme.github.fail(faults.status(503, "Down for repairs"), times=math.inf)
+    await hookstate.reconcile("protection", repository="acme/site")
+
+    await page.reload()
+    for words in ("Degraded", "Down for repairs", "The last good read was 13 min ago"):
+        await expect(page.locator("#health")).to_contain_text(words)
+    await expect(page.locator("#jobs time")).to_have_text(["13 min ago"] * 4)
+
+    outage.clear()
+    await acme.github.machine_time.skip(hookstate, 60)
+    await health_becomes("healthy", hookstate)
+    await page.reload()
+    await expect(page.locator("h1")).to_have_text("Status healthy")
+
+
+async def a_hang_shows_before_any_read_has_failed(page, root, hookstate, acme):
+    gate = acme.github.hold("/graphql", when=lambda call: call.installation_id == acme.labs.id)
+    await hookstate.post("/v1/reconcile-runs", {"job": "pulls", "repository": "labs/legacy"})
+    await gate.reached()
+    await acme.github.machine_time.skip(hookstate, HANG_SECONDS - 3)
+
+    await health_becomes("degraded", hookstate)
+    await page.reload()
+    await expect(page.locator("#health")).to_contain_text("GitHub is not answering. It began")
+
+    gate.release()
+    await health_becomes("healthy", hookstate)
+
+
 async def a_rate_limit_shows_on_every_page(page, root, hookstate, acme):
     acme.github.fail(faults.secondary_limit(retry_after=600), "/graphql")
     acme.web.push(conflicts=[acme.web.pulls[1]])
     await acme.github.deliver()
 
-    async def is_degraded():
-        return (await hookstate.health())["status"] == "degraded"
-
-    await eventually(is_degraded)
+    await health_becomes("degraded", hookstate)
     await page.goto(f"{root}repositories/acme/site/pulls/1")
     await expect(page.locator("h1")).to_contain_text("awaiting a recheck")
     for words in ("Degraded", "rate limit", "It began", "lasts until"):
@@ -216,11 +272,13 @@ async def a_rate_limit_shows_on_every_page(page, root, hookstate, acme):
     await expect(page.get_by_role("status")).to_have_text("waiting", timeout=30_000)
 
 
-async def it_fits_a_phone_and_follows_dark_mode(page, root, hookstate, acme):
+async def it_reads_well_fits_a_phone_and_follows_dark_mode(page, root, hookstate, acme):
     await page.set_viewport_size({"width": 360, "height": 700})
-    for path in ("", "repositories", "repositories/acme/site", "repositories/acme/site/pulls/250"):
+    site = "repositories/acme/site"
+    for path in ("", "repositories", "conflicts", "events", site, f"{site}/pulls/250"):
         await page.goto(root + path)
         assert await page.evaluate("document.documentElement.scrollWidth") <= 360, path
+        assert not re.search(r"\bNone\b(?! is|\.)|GET /v1|\b1 reads", await page.inner_text("main"))
 
     background = "getComputedStyle(document.body).backgroundColor"
     light = await page.evaluate(background)
@@ -236,3 +294,12 @@ async def signing_out_ends_the_session(page, root, hookstate, acme):
 
     await page.context.add_cookies(cookies)
     assert (await page.goto(root)).status == 401
+
+
+async def a_new_tenant_is_told_what_it_lacks(page, root, hookstate, acme):
+    await page.goto(f"{root}sign-in/")
+    await sign_in(page, (await hookstate.tenant("newcomer")).key)
+
+    await expect(page.get_by_role("link", name="Install the App")).to_be_visible()
+    await expect(page.get_by_role("button", name="Reconcile now")).to_be_disabled()
+    await expect(page.locator(".heading")).to_contain_text("Needs a key with reconcile.run")

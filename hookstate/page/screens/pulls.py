@@ -36,7 +36,10 @@ async def show_conflicts(visit: Visit) -> web.Response:
         newest_first=True,
     )
     page = params.page(found, itemgetter(0), itemgetter(1))
-    return await visit.render("conflicts.html", params=params, page=page)
+    disputed = await visit.store.scan(
+        pulls.disputed, visit.factory, params.repository, params.wanted
+    )
+    return await visit.render("conflicts.html", params=params, page=page, disputed=disputed)
 
 
 async def show_list(visit: Visit) -> web.Response:
