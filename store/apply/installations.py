@@ -30,6 +30,7 @@ STATUS_EVENTS: dict[InstallationStatus, EventType] = {
 def app_read(tx: Transaction, fact: AppRead) -> None:
     tx.put(fact.app)
     tx.ledger.app_id = fact.app.id
+    links.distrust_stored_names(tx)
     links.ask_github(tx)
 
 

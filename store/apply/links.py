@@ -61,6 +61,12 @@ def bind(tx: Transaction, links: Iterable[Link], targets: Targets) -> None:
         tx.put(link)
 
 
+def distrust_stored_names(tx: Transaction) -> None:
+    """For links that were made while GitHub could not be asked."""
+    made_without = sa.update(_links).where(IS_UNBOUND, _links.c.waiting_since.is_(None))
+    tx.change_many(Link, made_without.values(waiting_since=tx.next_serial()))
+
+
 def ask_github(tx: Transaction) -> None:
     enqueue(tx, "links", None, Priority.REQUESTED)
 

@@ -89,7 +89,7 @@ def read(tx: Transaction, fact: RepositoryRead) -> None:
     is_outranked = fact.archived and recency.is_superseded(tx, repository)
     if fact.name != repository.name or is_outranked:
         recency.reread(tx, repository)
-    if _owner_of(fact.name).lower() != _owner_of(repository.name_key):
+    if not repository.shares_owner_with(fact.name):
         # A public repository can still be read with the token of the account that it has left.
         repository.owner_in_doubt = True
         tx.put(repository)
@@ -194,7 +194,7 @@ def _welcome(tx: Transaction, repository: Repository, *, initial: bool = False) 
         placeholder = Installation(
             id=repository.installation_id,
             account_id=repository.owner_id,
-            account=_owner_of(repository.name),
+            account=repository.name.partition("/")[0],
         )
         tx.put(placeholder)
         links.name_appeared(tx, placeholder.account, Target(repository.owner_id))
@@ -217,10 +217,6 @@ def _with_likely_owner(
     if installation := tx.get(Installation, details.installation_id or 0):
         return msgspec.structs.replace(details, owner_id=installation.account_id)
     return msgspec.structs.replace(details, owner_id=repository.owner_id) if repository else details
-
-
-def _owner_of(name: str) -> str:
-    return name.partition("/")[0]
 
 
 def _differs(repository: Repository, details: RepositoryDetails) -> bool:

@@ -10,17 +10,22 @@ from store.db.transaction import Transaction
 from store.facts import Fact
 from store.facts.repositories import RepositoryDetails, RepositoryMentioned
 from store.tables.installations import NO_ACCOUNT, Repository
-from store.tables.pulls import Pull
+from store.tables.pulls import Claim, Pull
+from store.tables.troubles import Failure
 
-_pulls = table(Pull)
+_claims, _failures, _pulls = table(Claim), table(Failure), table(Pull)
 
 
 def change_owner(tx: Transaction, repository: Repository, details: RepositoryDetails) -> None:
     """For one that is removed. No event tells of these changes, as each would name both sides."""
     protection.forget(tx, [repository])
     files.forget(tx, [repository])
-    own = sa.update(_pulls).where(_pulls.c.repository_id == repository.id)
-    tx.change_many(Pull, own.values(inherited=True))
+    pulls = sa.update(_pulls).where(_pulls.c.repository_id == repository.id)
+    tx.change_many(Pull, pulls.values(inherited=True))
+    # A claim that is held stays so, as the news may be wrong and the build may go on.
+    claims = sa.update(_claims).where(_claims.c.repository_id == repository.id)
+    tx.change_many(Claim, claims.values(attempt=0))
+    tx.change_many(Failure, sa.delete(_failures).where(_failures.c.repository_id == repository.id))
     with links.following_transfer(tx, repository, to=details.owner_id):
         former = {*(repository.former_owner_ids or ()), repository.owner_id}
         repository.former_owner_ids = sorted(former - {details.owner_id})

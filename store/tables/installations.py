@@ -78,3 +78,7 @@ class Repository(Table, table=True):
     former_owner_ids: list[int] | None = Field(default=None, sa_type=JsonText)
     # A read has shown it under another owner's name, which is a transfer or a renamed account.
     owner_in_doubt: bool = False
+
+    def shares_owner_with(self, name: str) -> bool:
+        """Whether `name`, an OWNER/REPO, is under the stored owner's login."""
+        return name.lower().partition("/")[0] == self.name_key.partition("/")[0]

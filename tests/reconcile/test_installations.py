@@ -272,8 +272,8 @@ async def test_another_apps_key_deletes_nothing_in_a_store_that_only_webhooks_fi
     [created] = github.forget()
     payload = created.payload
     payload["installation"] |= {"id": installation.id + 1000, "app_id": github.app_id + 1}
+    await (await start(reconciling=False)).send("installation", payload)
     hookstate = await start()
-    await hookstate.send("installation", payload)
     await hookstate.idle()
 
     stored = (await hookstate.get(f"/v1/installations/{installation.id + 1000}")).data
