@@ -15,7 +15,6 @@ from hookstate.times import parse_since
 from store.vocabulary import DEFAULT_FACTORY, EventType
 
 if TYPE_CHECKING:
-    from store.database import Store
     from store.tables.feed import Event
 
 LATEST_IN_A_TABLE = 50
@@ -43,64 +42,46 @@ async def events(
 
     With no --since or --limit, a table has the latest 50; JSON and CSV have all.
     """
+    from hookstate.reports.history import event_step
     from store.queries import events as feed
     from store.queries import repositories
+    from store.views.events import event_view
 
     store, repo = opened.store, repo and parse_target(repo).name
     try:
         start = parse_since(since, store.clock()) if since else 0
     except ValueError as error:
         raise Mistake(f"--since: {error}") from None
-    repository_id = (
-        (await store.read(repositories.find, DEFAULT_FACTORY, repo)).id if repo else None
-    )
+    named = (await store.read(repositories.find, DEFAULT_FACTORY, repo)).id if repo else None
 
-    after = None
+    skipped_through = None
     if most := limit or (None if since or as_json or as_csv else LATEST_IN_A_TABLE):
         latest = await store.scan(
-            feed.latest, DEFAULT_FACTORY, most, repository_id, types=types, with_initial=True
+            feed.latest, DEFAULT_FACTORY, most, named, types=types, with_initial=True
         )
         if len(latest) == most:
-            after = latest[-1].id - 1
-    await print_list(
-        _batches(store, after, types, repo, start),
-        as_json=as_json,
-        as_csv=as_csv,
-        view=_view,
-        columns=COLUMNS,
-        row=_row,
-        empty="No events.",
-    )
-    if after and not limit:
+            skipped_through = latest[-1].id - 1
+
+    async def batches() -> "AsyncIterator[list[Event]]":
+        """Up to the feed's head as it is now, so that a busy feed does not keep this going."""
+        after, head = skipped_through, await store.read(feed.head)
+        while after is None or after < head:
+            page = await store.scan(feed.page, DEFAULT_FACTORY, after, BATCH, types, repo, start)
+            after = page.position
+            yield [event for event in page.events if event.id <= head]
+
+    def view(event: "Event") -> object:
+        shown = event_view(event)
+        shown.data = json.loads(event.data)
+        return shown
+
+    def row(event: "Event") -> tuple[object, ...]:
+        step = event_step(event)
+        source = "first sight" if event.initial else event.source
+        where = step.repository, step.pull_request
+        # The id is text, as in the API: a spreadsheet would round a number of this length.
+        return str(event.id), step.at, step.what, *where, step.actor, source, step.detail or None
+
+    await print_list(batches(), as_json, as_csv, view, COLUMNS, row, empty="No events.")
+    if skipped_through and not limit:
         note(f"These are the latest {LATEST_IN_A_TABLE}; --since and --limit go further back.")
-
-
-async def _batches(
-    store: "Store", after: int | None, types: list[EventType], repo: str | None, since: float
-) -> "AsyncIterator[list[Event]]":
-    """Up to the feed's head as it is now, so that a busy feed does not keep this going."""
-    from store.queries import events as feed
-
-    head = await store.read(feed.head)
-    while after is None or after < head:
-        page = await store.scan(feed.page, DEFAULT_FACTORY, after, BATCH, types, repo, since)
-        after = page.position
-        yield [event for event in page.events if event.id <= head]
-
-
-def _view(event: "Event") -> object:
-    from store.views.events import event_view
-
-    view = event_view(event)
-    view.data = json.loads(event.data)
-    return view
-
-
-def _row(event: "Event") -> tuple[object, ...]:
-    from hookstate.reports.history import event_step
-
-    step = event_step(event)
-    source = "first sight" if event.initial else event.source
-    where = step.repository, step.pull_request
-    # The id is text, as in the API: a spreadsheet would round a number of this length.
-    return str(event.id), step.at, step.what, *where, step.actor, source, step.detail or None

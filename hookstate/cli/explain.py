@@ -7,6 +7,7 @@ import click
 from hookstate.cli.common import Opened, json_option, with_store
 from hookstate.errors import Mistake
 from hookstate.reports.targets import parse_target
+from hookstate.reports.wording import ago, spoken
 from hookstate.terminal import note, print_json, print_table, say
 from store.errors import NotFound
 from store.vocabulary import DEFAULT_FACTORY
@@ -14,6 +15,7 @@ from store.vocabulary import DEFAULT_FACTORY
 if TYPE_CHECKING:
     from hookstate.reports.explanations import PullExplanation, RepositoryExplanation
     from hookstate.reports.history import Step
+    from store.db.reader import Reader
     from store.views.pulls import TriggerView
 
 
@@ -33,17 +35,15 @@ async def explain(opened: Opened, target: str, as_json: bool) -> None:
     named = parse_target(target)
     if not named.is_full_name:
         raise Mistake("name a repository as acme/web, or a pull request as 'acme/web#42'")
-    name, required = named.name, settings.required_permissions
-    explanation: PullExplanation | RepositoryExplanation
+    name, number = named
+
+    def read(db: "Reader") -> "PullExplanation | RepositoryExplanation":
+        if number:
+            return explanations.of_pull(db, DEFAULT_FACTORY, name, number, settings.settle_seconds)
+        return explanations.of_repository(db, DEFAULT_FACTORY, name, settings.required_permissions)
+
     try:
-        if named.number:
-            explanation = await store.scan(
-                explanations.of_pull, DEFAULT_FACTORY, name, named.number, settings.settle_seconds
-            )
-        else:
-            explanation = await store.scan(
-                explanations.of_repository, DEFAULT_FACTORY, name, required
-            )
+        explanation = await store.scan(read)
     except NotFound as error:
         raise Mistake(f"{error}; check it, or run `hookstate reconcile --repo {name}`") from None
 
@@ -61,8 +61,6 @@ async def explain(opened: Opened, target: str, as_json: bool) -> None:
 
 
 def _print_pull(explanation: "PullExplanation") -> None:
-    from hookstate.reports.wording import ago
-
     pull = explanation.pull_request
     say(
         f"{pull.repository}#{pull.number} ({pull.state}): "
@@ -87,21 +85,14 @@ def _print_proof(trigger: "TriggerView") -> None:
     if claim := trigger.claim:
         holder = claim.holder or "another factory"
         say(f"Claimed by  {holder} until {claim.expires_at:%H:%M} UTC, attempt {claim.attempt}")
-    say(
-        "Conflicting files:" if trigger.conflicting_files_complete else "Conflicting files include:"
-    )
+    say("Conflicting files" + (":" if trigger.conflicting_files_complete else " include:"))
     for path in trigger.conflicting_files:
         say(f"  {path}")
 
 
 def _print_repository(explanation: "RepositoryExplanation") -> None:
-    from hookstate.reports.wording import ago, spoken
-
-    access, holder, protection = (
-        explanation.access,
-        explanation.access.installation,
-        explanation.access.protection,
-    )
+    access = explanation.access
+    holder, protection = access.installation, access.protection
     say(f"{access.repository}: {access.status}")
     if holder:
         state = f"{holder.status}; read {ago(holder.checked_at)}"

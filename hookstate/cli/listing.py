@@ -39,12 +39,12 @@ def choices_option(
 
 async def print_list(
     batches: AsyncIterator[Sequence[T]],
-    *,
     as_json: bool,
     as_csv: bool,
     view: Callable[[T], object],
     columns: Sequence[str],
     row: Callable[[T], Sequence[object]],
+    *,
     empty: str,
 ) -> None:
     if as_json and as_csv:

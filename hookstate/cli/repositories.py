@@ -58,13 +58,7 @@ async def repositories(
             yield batch
 
     await print_list(
-        batches(),
-        as_json=as_json,
-        as_csv=as_csv,
-        view=lambda report: report,
-        columns=COLUMNS,
-        row=_row,
-        empty="No repositories.",
+        batches(), as_json, as_csv, lambda r: r, COLUMNS, _row, empty="No repositories."
     )
 
 

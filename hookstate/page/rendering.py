@@ -12,6 +12,8 @@ from hookstate import __version__
 from hookstate.page import addresses, forms
 from hookstate.reports import wording
 from hookstate.terminal import harmless
+from store.findings import FINDING_LEVELS
+from store.views import moment
 
 HEADERS = {
     "Content-Security-Policy": (
@@ -28,7 +30,7 @@ _COMMAND_OR_LINK = re.compile(r"`([^`]+)`|(https?://[\w./:%-]*[\w/])", re.ASCII)
 
 
 def render(
-    request: web.Request, template: str, *, status: int = 200, **values: object
+    request: web.Request, template: str, values: dict[str, object], status: int = 200
 ) -> web.Response:
     token = forms.token_for(request)
     shared = {"request": request, "root": addresses.root(request), "token": token}
@@ -59,9 +61,11 @@ def _templates() -> jinja2.Environment:
     )
     environment.globals |= {
         "version": __version__,
-        # Until somebody has been admitted.
+        # For the pages that are shown without a key.
         "visit": None,
         "health": None,
+        "levels": FINDING_LEVELS,
+        "moment": moment,
         "address": addresses.address,
         "repository_address": addresses.of_repository,
     }

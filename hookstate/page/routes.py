@@ -98,21 +98,19 @@ def _problem(request: web.Request, failure: ApiError, visit: Visit | None = None
         asked_for = addresses.asked_for(request) if request.method == "GET" else ""
         return _ask_for_key(request, failure, asked_for)
     message = _STORE_PROBLEMS.get(error.code, error.message)
-    return render(request, "problem.html", status=failure.status, problem=message, visit=visit)
+    return render(request, "problem.html", {"problem": message, "visit": visit}, failure.status)
 
 
 def _ask_for_key(request: web.Request, refusal: ApiError, next_address: str) -> web.Response:
-    problem = refusal.error.message
-    response = render(
-        request, "sign_in.html", status=refusal.status, problem=problem, next=next_address
-    )
+    values: dict[str, object] = {"problem": refusal.error.message, "next": next_address}
+    response = render(request, "sign_in.html", values, refusal.status)
     if refusal.status == 401:
         response.headers["WWW-Authenticate"] = "Bearer"
     return response
 
 
 async def _sign_in_form(request: web.Request) -> web.Response:
-    return render(request, "sign_in.html", problem="", next="")
+    return render(request, "sign_in.html", {"problem": "", "next": ""})
 
 
 async def _stylesheet(request: web.Request) -> web.Response:

@@ -84,7 +84,7 @@ class Sessions:
         return session if is_valid else None
 
     def _signature(self, session: Session) -> str:
-        # Both go into the signing key, so neither a backup nor the secret alone makes a cookie.
+        # It takes the key's stored hash and the secret, so a leak of only one forges no cookie.
         signing_key = f"status page {session.key.hash} {self._secret}".encode(errors="replace")
         message = f"{session.id}.{session.expires_at}".encode()
         return hmac.digest(signing_key, message, "sha256").hex()

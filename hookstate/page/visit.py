@@ -26,7 +26,7 @@ class Visit:
         self.sees_all = scope.sees_all(key.factory)
         self.may_reconcile = "reconcile.run" in key.permissions
         self.required = service.settings.required_permissions
-        # For the response, be it the page or a problem.
+        # Added to the response, even when that is an error page.
         self.headers: dict[str, str] = {}
 
     def params(self, shape: type[P]) -> P:
@@ -38,6 +38,5 @@ class Visit:
 
     async def render(self, template: str, **values: Any) -> web.Response:
         health = await self.service.health(self.factory)
-        return render(
-            self.request, template, visit=self, health=health, now=self.store.clock(), **values
-        )
+        shared = {"visit": self, "health": health, "now": self.store.clock()}
+        return render(self.request, template, shared | values)

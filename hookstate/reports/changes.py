@@ -19,6 +19,7 @@ _LABELS = {
     "appCanBypass": "the App may bypass",
     "headRef": "head branch",
 }
+# Null in these means that GitHub did not show that part of a ruleset, not that it was removed.
 _NULL_IF_UNSEEN = {"target", "conditions", "rules", "bypassActors"}
 
 
@@ -59,7 +60,7 @@ def _conflict(trigger: Data) -> str:
 
 
 def _protection(data: Data) -> str:
-    def substance(protection: Data) -> Data:
+    def compared_fields(protection: Data) -> Data:
         rule = f"{spoken(protection['pullRequest'])} ({spoken(protection['reason'])})"
         return {
             "pull request": rule,
@@ -69,7 +70,7 @@ def _protection(data: Data) -> str:
             "rulesets": [each["name"] for each in protection.get("rulesets", [])],
         }
 
-    changes = _listed(substance(data["before"]), substance(data["after"]))
+    changes = _listed(compared_fields(data["before"]), compared_fields(data["after"]))
     cause = data.get("ruleset")
     return f"{changes} (ruleset {cause['name']})" if cause else changes
 

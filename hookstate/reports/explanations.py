@@ -48,8 +48,8 @@ def of_repository(
             return RepositoryExplanation(access, 0, [], [], [])
         # On a busy repository, changes to the rules must not be crowded out.
         found = events.latest(db, factory, STEPS_SHOWN, access.repository_id)
-        found += _rule_changes(db, factory, access)
-        steps = [event_step(event) for event in _newest_first(found)]
+        by_id = {event.id: event for event in found + _rule_changes(db, factory, access)}
+        steps = [event_step(by_id[id]) for id in sorted(by_id, reverse=True)]
         live = triggers.page(db, factory, "live", name, limit=CONFLICTS_SHOWN, newest_first=True)
         return RepositoryExplanation(
             access=access,
@@ -89,11 +89,6 @@ def _rule_changes(db: Reader, factory: str, access: AccessReport) -> list[Event]
     ids = {ruleset.id for ruleset in access.protection.rulesets}
     ids |= {cause["id"] for event in own if (cause := json.loads(event.data).get("ruleset"))}
     return own + histories.of_shared_rulesets(db, factory, ids, RULE_CHANGES_SHOWN)
-
-
-def _newest_first(found: list[Event]) -> list[Event]:
-    by_id = {event.id: event for event in found}
-    return [by_id[id] for id in sorted(by_id, reverse=True)]
 
 
 def _delivery_steps(

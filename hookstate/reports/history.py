@@ -11,7 +11,6 @@ from store import deliveries
 from store.tables.deliveries import Delivery
 from store.tables.feed import Event
 from store.views import View, moment
-from store.views.events import event_view
 from store.vocabulary import EventType
 
 
@@ -38,7 +37,7 @@ class Step(View):
 
 
 def event_step(event: Event) -> Step:
-    data, actor = json.loads(event.data), event_view(event).actor
+    data = json.loads(event.data)
     number_field = {"pull_request": "number", "conflict": "pullRequest"}.get(subject_of(event.type))
     return Step(
         at=moment(event.at),
@@ -46,7 +45,7 @@ def event_step(event: Event) -> Step:
         what=event.type,
         detail=describe(event.type, data),
         delivery_id=event.delivery_id,
-        actor=actor.login if actor else None,
+        actor=event.actor_login,
         repository=event.repository,
         repository_id=event.repository_id,
         pull_request=data[number_field] if number_field else None,

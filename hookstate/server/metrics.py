@@ -16,14 +16,14 @@ from hookstate.api.routing import WebHandler
 from hookstate.reports import health
 from hookstate.reports.access import count_reports
 from hookstate.reports.lost_protection import lost_protection
-from hookstate.reports.status import Status, read_status
+from hookstate.reports.status import read_status
 from hookstate.server.service import Service
 from store.db.reader import Reader
 from store.errors import StoreError
 from store.findings import FindingCode
 from store.queue.kinds import KINDS
 from store.tenants import keys
-from store.vocabulary import DAY, DEFAULT_FACTORY, Permissions
+from store.vocabulary import DAY, DEFAULT_FACTORY
 
 
 class _Scrape(NamedTuple):
@@ -36,13 +36,10 @@ class _Scrape(NamedTuple):
 async def response(service: Service) -> web.Response:
     verdict = await service.health()
     try:
-        status = await service.store.scan(read_status, service.intervals)
-        findings = await service.store.scan(_finding_gauges, service.settings.required_permissions)
+        stored = await service.store.scan(lambda db: [*_stored_gauges(db, service)])
     except StoreError:
-        return _exposition(*_health_gauges(health.STORE_IS_DOWN))
-    return _exposition(
-        *_health_gauges(verdict), *_sweep_gauges(status), *_store_gauges(status), *findings
-    )
+        verdict, stored = health.STORE_IS_DOWN, []
+    return _exposition(*_health_gauges(verdict), *stored)
 
 
 def answering_while_store_is_down(handle: WebHandler) -> WebHandler:
@@ -83,7 +80,8 @@ def _health_gauges(verdict: health.Health) -> Iterator[Metric]:
     )
 
 
-def _sweep_gauges(status: Status) -> Iterator[Metric]:
+def _stored_gauges(db: Reader, service: Service) -> Iterator[Metric]:
+    status = read_status(db, service.intervals)
     # Prometheus keeps the label `job` for itself.
     yield _gauges(
         "sweep_success_timestamp_seconds",
@@ -97,9 +95,6 @@ def _sweep_gauges(status: Status) -> Iterator[Metric]:
         "sweep",
         {job.name: job.interval_seconds for job in status.jobs if job.interval_seconds},
     )
-
-
-def _store_gauges(status: Status) -> Iterator[Metric]:
     idle = dict.fromkeys(KINDS, 0)
     for name, about, counts in (
         ("queue_depth", "Queued work.", {q.kind: q.total for q in status.queue}),
@@ -124,23 +119,18 @@ def _store_gauges(status: Status) -> Iterator[Metric]:
         "When a delivery was last recorded; 0 if never.",
         _timestamp(status.last_delivery_at),
     )
-
-
-def _finding_gauges(db: Reader, required: Permissions) -> list[Metric]:
-    counts = count_reports(db, DEFAULT_FACTORY, required)
-    return [
-        _gauges(
-            "repositories_by_finding",
-            "Repositories whose access report has the finding.",
-            "finding",
-            {code: counts.by_finding[code] for code in get_args(FindingCode)},
-        ),
-        _gauge(
-            "protections_lost",
-            "Default branches that a build could newly push to in the last day, and still can.",
-            len(lost_protection(db, since=db.now - DAY)),
-        ),
-    ]
+    reports = count_reports(db, DEFAULT_FACTORY, service.settings.required_permissions)
+    yield _gauges(
+        "repositories_by_finding",
+        "Repositories whose access report has the finding.",
+        "finding",
+        {code: reports.by_finding[code] for code in get_args(FindingCode)},
+    )
+    yield _gauge(
+        "protections_lost",
+        "Default branches that a build could newly push to in the last day, and still can.",
+        len(lost_protection(db, since=db.now - DAY)),
+    )
 
 
 def _gauge(name: str, about: str, value: float) -> Metric:

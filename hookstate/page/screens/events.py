@@ -21,15 +21,13 @@ async def show_list(visit: Visit) -> web.Response:
     params = visit.params(Events)
     if params.about and params.about not in TYPES_ABOUT:
         raise ApiError("bad_request", f"events are about one of: {', '.join(TYPES_ABOUT)}")
-    repository_id = None
-    if params.repository:
-        named = await visit.store.read(repositories.find, visit.factory, params.repository)
-        repository_id = named.id
+    named = params.repository
+    repository = await visit.store.read(repositories.find, visit.factory, named) if named else None
     found = await visit.store.scan(
         events.latest,
         visit.factory,
         params.wanted,
-        repository_id,
+        repository.id if repository else None,
         types=TYPES_ABOUT[params.about] if params.about else (),
         before=params.after(Place, None),
     )

@@ -13,12 +13,8 @@ from store.scalars import Text
 from store.views.deliveries import delivery_view
 
 
-class FailingReads(Listing):
-    pass
-
-
 async def show_reads(visit: Visit) -> web.Response:
-    params = visit.params(FailingReads)
+    params = visit.params(Listing)
     seen = params.after(Place, 0)
     found = await visit.store.scan(health.failing_reads, visit.factory, seen, params.wanted)
     page = params.page(list(enumerate(found, seen + 1)), itemgetter(0), itemgetter(1))

@@ -52,13 +52,8 @@ async def show_list(visit: Visit) -> web.Response:
 
 async def show(visit: Visit) -> web.Response:
     params = visit.params(PullNumber)
-    told = await visit.store.scan(
-        explanations.of_pull,
-        visit.factory,
-        f"{params.owner}/{params.name}",
-        params.number,
-        visit.service.settings.settle_seconds,
-    )
+    name, settle = f"{params.owner}/{params.name}", visit.service.settings.settle_seconds
+    told = await visit.store.scan(explanations.of_pull, visit.factory, name, params.number, settle)
     app = await visit.store.read(repositories.app)
     github = app and URL(app.settings_url).origin()
     return await visit.render("pull.html", explanation=told, github=github)

@@ -28,20 +28,20 @@ from store.vocabulary import AccessStatus, Permissions
 # Past this many names that contain a word, the search lists them and picks none.
 MOST_CANDIDATES = 100
 
-Words = Annotated[str, Meta(max_length=2000, pattern="^[^\x00]*$")]
+SearchText = Annotated[str, Meta(max_length=2000, pattern="^[^\x00]*$")]
 
 
 class Search(Params):
-    q: Words = ""
+    q: SearchText = ""
 
 
 class Repositories(Listing, kw_only=True):
-    q: Words = ""
+    q: SearchText = ""
     status: list[AccessStatus] = field(default_factory=list)
     finding: list[FindingCode] = field(default_factory=list)
 
 
-class Named(Params):
+class ByName(Params):
     owner: NamePart
     name: NamePart
 
@@ -74,7 +74,7 @@ async def show_list(visit: Visit) -> web.Response:
 
 
 async def show(visit: Visit) -> web.Response:
-    params = visit.params(Named)
+    params = visit.params(ByName)
     name = f"{params.owner}/{params.name}"
     told = await visit.store.scan(explanations.of_repository, visit.factory, name, visit.required)
     return await visit.render(
@@ -93,12 +93,12 @@ async def find_by_id(visit: Visit) -> web.Response:
 
 async def search(visit: Visit) -> web.Response:
     target = parse_target(visit.params(Search).q)
-    if name := await visit.store.scan(_the_one_meant, visit.factory, visit.required, target):
+    if name := await visit.store.scan(_only_match, visit.factory, visit.required, target):
         return redirect(visit.request, addresses.of_repository(name, target.number))
     return redirect(visit.request, addresses.address("repositories", q=target.name))
 
 
-def _the_one_meant(db: Reader, factory: str, required: Permissions, target: Target) -> str | None:
+def _only_match(db: Reader, factory: str, required: Permissions, target: Target) -> str | None:
     if target.is_full_name:
         with suppress(NotFound):
             return read_report(db, factory, target.name, required).repository
