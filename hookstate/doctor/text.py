@@ -8,7 +8,7 @@ from hookstate.doctor import checks
 from hookstate.doctor.checks import Diagnosis
 from hookstate.reports.access import AccessReport
 from hookstate.reports.findings import Finding
-from hookstate.reports.summary import group_findings, tally
+from hookstate.reports.summary import group_findings
 from hookstate.reports.wording import counted, some_of
 
 # Up to this many repositories each get a check of their own.
@@ -57,6 +57,6 @@ def _in_groups(reports: Sequence[AccessReport]) -> Iterator[str]:
         yield f"{INDENT}Fix: {finding.fix}"
     if len(found) > GROUPS_SHOWN:
         yield f"{INDENT}And {counted(len(found) - GROUPS_SHOWN, 'more finding')}."
-    if passes := tally(reports)["pass"]:
+    if passes := sum(report.status == "pass" for report in reports):
         yield f"pass  GitHub App: {counted(passes, 'repository', 'repositories')}"
     yield f"{INDENT}--json has a check for each repository."

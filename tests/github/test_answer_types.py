@@ -62,7 +62,6 @@ def built_calls():
     for query in protection.QUERY, protection.BASIC_QUERY:
         whole = query + watched_files.fragment(WATCHED)
         yield Site("protection", "read_nodes", whole, protection.RepositoryNode)
-    yield Site("git_objects", "get", "/repos/{o}/{r}/git/blobs/{sha}", git_objects._Content)
     yield Site("merge_bases", "get", "/repos/{o}/{r}/compare/{basehead}", merge_bases._Answer)
 
 
