@@ -1,34 +1,32 @@
 """One installation's rate limits, shared through the store by every replica and command.
 
 Each call reads the stored rows first. It writes only what others need to know: a block, figures
-that have moved, or more than a little of the minute.
+that have moved, or more than a little of the minute. What the store does not take is kept, holds
+this process meanwhile, and is stored later.
 """
 
 import asyncio
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
-from copy import copy
-from typing import TypeVar
 
 from reconcile.github import limits
 from reconcile.github.failures import GitHubError, Wait
-from reconcile.github.limits import MinuteLimits
+from reconcile.github.limits import MinuteLimits, Quotas
 from store.database import Store
 from store.db.transaction import Transaction
 from store.errors import Unavailable
 from store.queries.quotas import quotas_by_resource
 from store.queue.troubles import note_holdup
-from store.tables.quotas import RESOURCES, Quota, Spent
+from store.tables.quotas import RESOURCES, Spent, untouched_quotas
 from store.vocabulary import Clock
-
-T = TypeVar("T")
-Quotas = dict[str, Quota]
 
 # The share of the minute that one process may spend before it tells the others.
 MOST_UNSHARED = 0.02
 POLLS_IN_A_SLOT = 10
+# A write that fails can take seconds, and every call of the installation waits behind it.
+WRITE_PAUSE_SECONDS = 10
 
 
 class Budget:
@@ -36,23 +34,22 @@ class Budget:
         self, installation_id: int, store: Store | None, minute: MinuteLimits, clock: Clock
     ) -> None:
         """Without a store, it is this process's own."""
-        self._installation_id, self._store, self._minute = installation_id, store, minute
-        self.clock = clock
+        self._installation_id, self._store = installation_id, store
+        self._minute, self._clock = minute, clock
         # Secondary limits met in a row.
         self.strikes = 0
-        # As last stored. They serve while the store is out of reach.
-        self._quotas = {
-            each: Quota(installation_id=installation_id, resource=each) for each in RESOURCES
-        }
-        self._unshared: dict[str, tuple[Spent, ...]] = dict.fromkeys(RESOURCES, ())
+        # The rows as last read, and what this process has spent and heard that they lack.
+        self._stored: Quotas = untouched_quotas(installation_id)
+        self._unshared: Quotas = untouched_quotas(installation_id)
         self._in_flight: Counter[str] = Counter()
+        self._write_failed_at = 0.0
         self._syncing = asyncio.Lock()
 
     async def raise_if_blocked(self, priority: int) -> None:
         async with self._syncing:
             await self._refresh()
-        if wait := limits.hourly_wait(self._quotas["graphql"], priority, 0, self.clock()):
-            raise wait
+            if wait := limits.hourly_wait(self._known()["graphql"], priority, 0, self._clock()):
+                raise wait
 
     @asynccontextmanager
     async def spending(
@@ -64,7 +61,7 @@ class Budget:
             polls += 1
             if polls > POLLS_IN_A_SLOT and not is_patient:
                 message = "this installation has had its share of GitHub's limits for the minute"
-                raise Wait(message, self.clock() + self._minute.slot, is_pacing=True)
+                raise Wait(message, self._clock() + self._minute.slot, is_pacing=True)
             await asyncio.sleep(self._minute.slot / POLLS_IN_A_SLOT)
         self._in_flight[resource] += 1
         began = time.monotonic()
@@ -72,106 +69,94 @@ class Budget:
             yield
         finally:
             self._in_flight[resource] -= 1
-            refund = Spent(booking.until, 0, -booking.seconds)
-            self._spend(resource, refund, self._minute.cost(time.monotonic() - began, self.clock()))
+            self._spend(resource, limits.refund(booking))
+            self._spend(
+                resource, self._minute.cost(priority, time.monotonic() - began, self._clock())
+            )
 
     async def note_outcome(
         self, resource: str, headers: Mapping[str, str], failure: GitHubError | None
     ) -> None:
-        def note(quotas: Quotas, now: float) -> None:
-            limits.note_figures(quotas[resource], headers, now)
-            if isinstance(failure, Wait):
-                for each in RESOURCES if failure.is_secondary else [resource]:
-                    limits.note_block(quotas[each], failure, now)
-
         async with self._syncing:
-            if not isinstance(failure, Wait):
-                self.strikes = 0
-            elif failure.is_secondary and self._quotas[resource].blocked_until < self.clock():
+            known, news, now = self._known()[resource], self._unshared[resource], self._clock()
+            if figures := limits.new_figures(known, headers, now):
+                news.limit, news.remaining, news.reset_at = figures
+            if isinstance(failure, Wait):
                 # Calls that were in flight together met one limit, not several.
-                self.strikes += 1
-            if self._would_change(note) or self._is_worth_sharing(resource):
-                await self._share(note)
+                if failure.is_secondary and known.blocked_until < now:
+                    self.strikes += 1
+                for each in RESOURCES if failure.is_secondary else [resource]:
+                    limits.note_block(self._unshared[each], failure, now)
+            else:
+                self.strikes = 0
+            if self._has_news():
+                await self._share()
 
     async def _book(self, resource: str, priority: int, nodes: int) -> Spent | None:
         """None while this priority's share of the minute is spent."""
         async with self._syncing:
             await self._refresh()
-            now, quota = self.clock(), self._quotas[resource]
-            if wait := limits.hourly_wait(quota, priority, self._in_flight[resource], now):
+            known, now = self._known(), self._clock()
+            if wait := limits.hourly_wait(
+                known[resource], priority, self._in_flight[resource], now
+            ):
                 raise wait
-            if not self._has_room(self._quotas, self._unshared, resource, priority):
+            if not self._minute.has_room(known, resource, priority, self._in_flight.total()):
                 return None
-            booking = self._minute.booking(nodes, now)
-            if not self._is_worth_sharing(resource, booking):
-                self._spend(resource, booking)
-                return booking
-
-            def book(quotas: Quotas, now: float) -> Spent | None:
-                # Again, under the write lock: another replica may have taken the room.
-                if not self._has_room(quotas, {}, resource, priority):
+            booking = self._minute.booking(priority, nodes, now)
+            self._spend(resource, booking)
+            if self._has_news():
+                await self._share()
+                # Another replica may have taken the room between the read and that write.
+                others = self._known()
+                others[resource].last_minute += (limits.refund(booking),)
+                if not self._minute.has_room(others, resource, priority):
+                    self._spend(resource, limits.refund(booking))
                     return None
-                quota = quotas[resource]
-                quota.last_minute = limits.summed([*quota.last_minute, booking], now)
-                return booking
+            return booking
 
-            return await self._share(book)
+    def _known(self) -> Quotas:
+        return limits.combined(self._stored, self._unshared, self._clock())
 
-    def _has_room(
-        self, quotas: Quotas, unshared: limits.Minute, resource: str, priority: int
-    ) -> bool:
-        spent = {
-            name: limits.summed([*quota.last_minute, *unshared.get(name, ())], self.clock())
-            for name, quota in quotas.items()
-        }
-        used = self._minute.share_used(spent, resource, self._in_flight.total())
-        return used < limits.SHARE_OF_MINUTE[priority]
+    def _spend(self, resource: str, spent: Spent) -> None:
+        news = self._unshared[resource]
+        news.last_minute = limits.summed([*news.last_minute, spent], self._clock())
 
-    def _spend(self, resource: str, *spent: Spent) -> None:
-        self._unshared[resource] = limits.summed([*self._unshared[resource], *spent], self.clock())
-
-    def _is_worth_sharing(self, resource: str, *more: Spent) -> bool:
-        spent = self._unshared | {resource: (*self._unshared[resource], *more)}
-        return self._minute.share_used(spent, resource) > MOST_UNSHARED
-
-    def _would_change(self, change: Callable[[Quotas, float], object]) -> bool:
-        trial = {name: copy(quota) for name, quota in self._quotas.items()}
-        change(trial, self.clock())
-        return trial != self._quotas
-
-    def _undo_clock_jump(self, quotas: Quotas, now: float) -> None:
-        for quota in quotas.values():
-            limits.undo_clock_jump(quota, self._minute, now)
+    def _has_news(self) -> bool:
+        return any(
+            news.limit
+            or news.blocked_until
+            or self._minute.share_used(self._unshared, resource) > MOST_UNSHARED
+            for resource, news in self._unshared.items()
+        )
 
     async def _refresh(self) -> None:
+        stored = self._stored
         if self._store:
             with suppress(Unavailable):
-                self._quotas = await self._store.read(quotas_by_resource, self._installation_id)
-        if self._would_change(self._undo_clock_jump):
-            # Unless the mended times are stored, each read would start their wait anew.
-            await self._share(self._undo_clock_jump)
+                stored = await self._store.read(quotas_by_resource, self._installation_id)
+        self._stored = limits.without_clock_jump(stored, self._minute, self._clock())
+        self._unshared = limits.without_clock_jump(self._unshared, self._minute, self._clock())
+        # Unless mended times are stored, each read would start their wait anew.
+        if self._stored != stored or self._has_news():
+            await self._share()
 
-    async def _share(self, change: Callable[[Quotas, float], T]) -> T:
-        """Store what this process has spent, and then the change."""
-        unshared, self._unshared = self._unshared, dict.fromkeys(RESOURCES, ())
+    async def _share(self) -> None:
+        if not self._store or 0 <= self._clock() - self._write_failed_at < WRITE_PAUSE_SECONDS:
+            return
+        news, self._unshared = self._unshared, untouched_quotas(self._installation_id)
+        try:
+            self._stored = await self._store.write(self._add_to_stored, news)
+        except Unavailable:
+            self._write_failed_at = self._clock()
+            self._unshared = limits.combined(news, self._unshared, self._clock())
 
-        def update(quotas: Quotas, now: float) -> T:
-            for name, quota in quotas.items():
-                quota.last_minute = limits.summed([*quota.last_minute, *unshared[name]], now)
-            self._undo_clock_jump(quotas, now)
-            return change(quotas, now)
-
-        def update_stored(tx: Transaction) -> tuple[Quotas, T]:
-            quotas = quotas_by_resource(tx, self._installation_id)
-            result = update(quotas, tx.now)
-            for quota in quotas.values():
-                tx.put(quota)
-                if quota.blocked_at == tx.now:
-                    note_holdup(tx, self._installation_id, "rate_limited", quota.blocked_until)
-            return quotas, result
-
-        if self._store:
-            with suppress(Unavailable):
-                self._quotas, result = await self._store.write(update_stored)
-                return result
-        return update(self._quotas, self.clock())
+    def _add_to_stored(self, tx: Transaction, news: Quotas) -> Quotas:
+        stored = quotas_by_resource(tx, self._installation_id)
+        mended = limits.without_clock_jump(stored, self._minute, tx.now)
+        quotas = limits.combined(mended, news, tx.now)
+        for resource, quota in quotas.items():
+            tx.put(quota)
+            if news[resource].blocked_until:
+                note_holdup(tx, self._installation_id, "rate_limited", quota.blocked_until)
+        return quotas

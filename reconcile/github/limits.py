@@ -1,7 +1,8 @@
 """Who may call GitHub now, given an installation's hourly quotas and its last minute. Pure."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
+from copy import copy
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -18,13 +19,25 @@ RESERVED = {
     Priority.SWEEP: 0.5,
     Priority.DAILY: 0.75,
 }
-# A priority starts no call once this share of the minute is spent, by whichever priorities.
-SHARE_OF_MINUTE = {
-    Priority.VERIFY: 0.95,
-    Priority.CONFLICTS: 0.7,
-    Priority.REQUESTED: 0.6,
-    Priority.SWEEP: 0.5,
-    Priority.DAILY: 0.5,
+
+
+class Share(NamedTuple):
+    """Shares of the minute, which say when a priority may start a call."""
+
+    # It may while all work together has spent less than this.
+    shared: float
+    # So that steady work of another kind cannot starve it, it also may while it has itself
+    # spent less than `own`, and all work less than `ceiling`.
+    own: float
+    ceiling: float
+
+
+SHARES = {
+    Priority.VERIFY: Share(shared=0, own=0.65, ceiling=0.95),
+    Priority.CONFLICTS: Share(shared=0.7, own=0.1, ceiling=0.85),
+    Priority.REQUESTED: Share(shared=0.6, own=0.05, ceiling=0.85),
+    Priority.SWEEP: Share(shared=0.5, own=0.1, ceiling=0.85),
+    Priority.DAILY: Share(shared=0.5, own=0, ceiling=0),
 }
 REQUESTS_A_MINUTE = {"core": 900, "graphql": 2000}
 # For each process. GitHub allows 100 in all.
@@ -37,8 +50,8 @@ SLOTS_IN_A_MINUTE = 20
 # Replicas' clocks may differ by this much. Anything further ahead was written during a jump.
 SKEW_SECONDS = 5
 
-# Each resource's calls.
-Minute = Mapping[str, Sequence[Spent]]
+# By resource.
+Quotas = Mapping[str, Quota]
 
 
 class MinuteLimits(NamedTuple):
@@ -55,27 +68,36 @@ class MinuteLimits(NamedTuple):
         """Calls are summed by slot, so that a row stays small however many there are."""
         return math.ceil(now / self.slot) * self.slot + self.minute
 
-    def booking(self, nodes: int, now: float) -> Spent:
+    def booking(self, priority: int, nodes: int, now: float) -> Spent:
         seconds = min(LONGEST_CALL_SECONDS, max(1, nodes) * SECONDS_FOR_EACH_NODE)
-        return Spent(self.counts_until(now), 1, seconds * self.minute / 60)
+        return Spent(self.counts_until(now), priority, 1, seconds * self.minute / 60)
 
-    def cost(self, seconds: float, now: float) -> Spent:
+    def cost(self, priority: int, seconds: float, now: float) -> Spent:
         """Of a call that has ended. Any time past GitHub's own limit was lost on the way."""
         longest = LONGEST_CALL_SECONDS * self.minute / 60
-        return Spent(self.counts_until(now), 0, min(seconds, longest))
+        return Spent(self.counts_until(now), priority, 1, min(seconds, longest))
 
-    def share_used(self, spent: Minute, resource: str, in_flight: int = 0) -> float:
-        """Of the tightest limit that a call for `resource` falls under."""
+    def has_room(self, quotas: Quotas, resource: str, priority: int, in_flight: int = 0) -> bool:
+        share = SHARES[priority]
+        used = max(self.share_used(quotas, resource), in_flight / CALLS_AT_ONCE / self.factor)
+        return used < share.shared or (
+            used < share.ceiling and self.share_used(quotas, resource, priority) < share.own
+        )
+
+    def share_used(self, quotas: Quotas, resource: str, priority: int | None = None) -> float:
+        """Of the tightest limit that a call for `resource` falls under, by one priority or all."""
+        calls = {
+            name: [each for each in quota.last_minute if priority in (None, each.priority)]
+            for name, quota in quotas.items()
+        }
         # Unshared seconds are negative when a stored booking has been refunded.
         load = {
-            name: abs(sum(each.seconds for each in calls)) / self.minute
-            for name, calls in spent.items()
+            name: abs(sum(each.seconds for each in calls[name])) / self.minute for name in calls
         }
         shares = (
-            sum(each.requests for each in spent[resource]) / REQUESTS_A_MINUTE[resource],
+            sum(each.requests for each in calls[resource]) / REQUESTS_A_MINUTE[resource],
             load["graphql"] / GRAPHQL_LOAD if resource == "graphql" else 0,
             sum(load.values()) / TOTAL_LOAD,
-            in_flight / CALLS_AT_ONCE,
         )
         return max(shares) / self.factor
 
@@ -85,15 +107,30 @@ UNKNOWN_LIMITS = MinuteLimits(factor=math.inf)
 
 
 def summed(spending: Iterable[Spent], now: float) -> tuple[Spent, ...]:
-    """One entry for each slot that still counts."""
-    slots: dict[float, Spent] = {}
+    """One entry for each priority in each slot that still counts."""
+    slots: dict[tuple[float, int], Spent] = {}
     for each in spending:
         if each.until > now:
-            slot = slots.get(each.until, Spent(each.until, 0, 0))
-            slots[each.until] = Spent(
-                each.until, slot.requests + each.requests, slot.seconds + each.seconds
-            )
+            key = each.until, each.priority
+            slot = slots.get(key, Spent(*key, 0, 0))
+            slots[key] = Spent(*key, slot.requests + each.requests, slot.seconds + each.seconds)
     return tuple(slots.values())
+
+
+def refund(booking: Spent) -> Spent:
+    return replace(booking, requests=-booking.requests, seconds=-booking.seconds)
+
+
+def combined(quotas: Quotas, later: Quotas, now: float) -> Quotas:
+    """All the calls of both, the longer block, and the later figures if there are any."""
+    both = {resource: copy(quota) for resource, quota in quotas.items()}
+    for resource, quota in both.items():
+        news = later[resource]
+        quota.last_minute = summed(quota.last_minute + news.last_minute, now)
+        if news.limit:
+            quota.limit, quota.remaining, quota.reset_at = news.limit, news.remaining, news.reset_at
+        note_block(quota, Wait(news.blocked_because, news.blocked_until), news.blocked_at)
+    return both
 
 
 def hourly_wait(quota: Quota, priority: int, in_flight: int, now: float) -> Wait | None:
@@ -105,16 +142,19 @@ def hourly_wait(quota: Quota, priority: int, in_flight: int, now: float) -> Wait
     return None
 
 
-def note_figures(quota: Quota, headers: Mapping[str, str], now: float) -> None:
-    """Each change costs a write, so the figures are kept only to within a hundredth."""
+def new_figures(
+    known: Quota, headers: Mapping[str, str], now: float
+) -> tuple[int, int, float] | None:
+    """The limit, what remains and the reset. Each change costs a write, so a small one is none."""
     limit, remaining, reset = (
         whole_number(headers.get(f"x-ratelimit-{name}")) for name in ("limit", "remaining", "reset")
     )
     if limit is None or remaining is None or reset is None or reset > now + LONGEST_WAIT_SECONDS:
-        return
-    is_same_hour = (quota.limit, quota.reset_at) == (limit, reset)
-    if not is_same_hour or abs(remaining - quota.remaining) >= limit / 100:
-        quota.limit, quota.remaining, quota.reset_at = limit, remaining, reset
+        return None
+    is_same_hour = (known.limit, known.reset_at) == (limit, reset)
+    if is_same_hour and abs(remaining - known.remaining) < limit / 100:
+        return None
+    return limit, remaining, reset
 
 
 def note_block(quota: Quota, wait: Wait, now: float) -> None:
@@ -122,18 +162,24 @@ def note_block(quota: Quota, wait: Wait, now: float) -> None:
         quota.blocked_until, quota.blocked_at, quota.blocked_because = wait.until, now, str(wait)
 
 
-def undo_clock_jump(quota: Quota, limits: MinuteLimits, now: float) -> None:
+def without_clock_jump(quotas: Quotas, limits: MinuteLimits, now: float) -> Quotas:
     """What was noted while the clock ran ahead counts as noted now."""
-    latest = now + SKEW_SECONDS
-    if quota.blocked_at > latest:
-        quota.blocked_at, quota.blocked_until = now, now + quota.blocked_until - quota.blocked_at
-    if quota.blocked_until > latest + LONGEST_WAIT_SECONDS:
-        quota.blocked_until = now
-    if quota.reset_at > latest + LONGEST_WAIT_SECONDS:
-        quota.reset_at = now
-    quota.last_minute = tuple(
-        replace(each, until=limits.counts_until(now))
-        if each.until > limits.counts_until(latest)
-        else each
-        for each in quota.last_minute
+    mended, latest = (
+        {resource: copy(quota) for resource, quota in quotas.items()},
+        now + SKEW_SECONDS,
     )
+    for quota in mended.values():
+        if quota.blocked_at > latest:
+            seconds = quota.blocked_until - quota.blocked_at
+            quota.blocked_at, quota.blocked_until = now, now + seconds
+        if quota.blocked_until > latest + LONGEST_WAIT_SECONDS:
+            quota.blocked_until = now
+        if quota.reset_at > latest + LONGEST_WAIT_SECONDS:
+            quota.reset_at = now
+        quota.last_minute = tuple(
+            replace(each, until=limits.counts_until(now))
+            if each.until > limits.counts_until(latest)
+            else each
+            for each in quota.last_minute
+        )
+    return mended

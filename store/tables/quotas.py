@@ -9,9 +9,10 @@ RESOURCES = ("core", "graphql")
 
 
 class Spent(Struct, frozen=True, array_like=True):
-    """Calls that count against the limits of a minute until `until`."""
+    """Calls of one priority that count against the limits of a minute until `until`."""
 
     until: float
+    priority: int
     requests: int
     seconds: float
 
@@ -33,3 +34,7 @@ class Quota(Table, table=True):
     blocked_at: float = 0
     blocked_because: str = ""
     last_minute: tuple[Spent, ...] = Field(default=(), sa_type=JsonText)
+
+
+def untouched_quotas(installation_id: int) -> dict[str, Quota]:
+    return {each: Quota(installation_id=installation_id, resource=each) for each in RESOURCES}

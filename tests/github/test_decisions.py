@@ -1,6 +1,7 @@
 """What a bad answer from GitHub means, and who may spend quota."""
 
 import json
+from collections import Counter
 
 import pytest
 
@@ -14,8 +15,8 @@ from reconcile.github.failures import (
     Wait,
     classify,
 )
-from reconcile.github.limits import SHARE_OF_MINUTE, MinuteLimits, hourly_wait
-from store.tables.quotas import Quota, Spent
+from reconcile.github.limits import SHARES, MinuteLimits, hourly_wait, summed
+from store.tables.quotas import Quota, Spent, untouched_quotas
 from store.vocabulary import Priority
 
 NOW = 1_000_000_000
@@ -149,6 +150,30 @@ def test_who_may_spend_quota(known, in_flight, lowest_served):
     a_last_slow_conflict_check=((0, 0), (12, 52), Priority.VERIFY),
 )
 def test_who_may_spend_the_minute(rest, graphql, lowest_served):
-    spent = {"core": [Spent(NOW, *rest)], "graphql": [Spent(NOW, *graphql)]}
-    used = MinuteLimits().share_used(spent, "graphql")
-    assert max(each for each, share in SHARE_OF_MINUTE.items() if used < share) == lowest_served
+    quotas = {
+        name: Quota(1, name, last_minute=(Spent(NOW, Priority.SWEEP, *spent),))
+        for name, spent in (("core", rest), ("graphql", graphql))
+    }
+    used = MinuteLimits().share_used(quotas, "graphql")
+    served = [each for each, share in SHARES.items() if used < share.shared]
+    assert max(served, default=Priority.VERIFY) == lowest_served
+    assert MinuteLimits().has_room(quotas, "graphql", lowest_served)
+
+
+@pytest.mark.parametrize("busy", [Priority.VERIFY, Priority.CONFLICTS, Priority.SWEEP])
+def test_no_steady_work_starves_another_kind(busy):
+    limits, seconds = MinuteLimits(), Counter()
+    quotas = untouched_quotas(1)
+    others = {Priority.VERIFY, Priority.CONFLICTS, Priority.REQUESTED, Priority.SWEEP} - {busy}
+    graphql = quotas["graphql"]
+    for now in range(300):
+        graphql.last_minute = summed(graphql.last_minute, now)
+        # Each second the busy one takes all that it may, and then each other tries one call.
+        while limits.has_room(quotas, "graphql", busy):
+            graphql.last_minute += (limits.cost(busy, 0.5, now),)
+        for priority in others:
+            if limits.has_room(quotas, "graphql", priority):
+                graphql.last_minute += (limits.cost(priority, 0.5, now),)
+                seconds[priority] += 0.5
+        assert limits.share_used(quotas, "graphql") < 1
+    assert min(seconds[each] for each in others) >= 10, seconds

@@ -2,7 +2,8 @@
 
 import asyncio
 import math
-from contextlib import suppress
+import sqlite3
+from contextlib import closing, suppress
 from typing import Any
 
 import pytest
@@ -10,8 +11,10 @@ import pytest
 from fixtures.github import faults
 from fixtures.github.secondary_limits import SecondaryLimits
 from ingest.shapes import Ref
+from reconcile.github.budget import WRITE_PAUSE_SECONDS
 from reconcile.github.failures import Wait
 from reconcile.github.limits import MinuteLimits
+from store.db import sqlite
 from store.vocabulary import DAY, Priority
 from tests.support.github_client import by_graphql, by_rest, client_of, is_a_read
 from tests.support.harness import serving
@@ -36,6 +39,28 @@ async def test_a_retry_after_that_verify_meets_holds_every_replica(
         assert "secondary rate limit" in answer.error["message"]
         assert not any(request.installation_id and request.cost for request in github.requests)
         assert (await other.health())["status"] == "degraded"
+
+
+@pytest.mark.sqlite
+async def test_a_retry_after_is_kept_while_the_store_takes_no_write(
+    connected, github, repo, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(sqlite, "LOCK_WAIT_SECONDS", 0.01)
+    clock = StillClock()
+    one, other = await connected(clock=clock), await connected(clock=clock)
+    failure = github.fail(faults.secondary_limit(600), when=is_a_read, times=math.inf)
+
+    with closing(sqlite3.connect(tmp_path / "shared/hookstate.db")) as lock:
+        lock.execute("BEGIN IMMEDIATE")
+        for _ in range(2):
+            with pytest.raises(Wait):
+                await by_rest(one, repo)
+    clock.advance(WRITE_PAUSE_SECONDS)
+    for api in (one, other):
+        with pytest.raises(Wait):
+            await by_rest(api, repo)
+
+    assert failure.hits == 1
 
 
 async def test_a_limit_on_the_app_holds_every_replicas_minting(connected, github, repo):
