@@ -6,7 +6,7 @@ import math
 import pytest
 
 from fixtures.github import faults
-from reconcile.jobs.protection.compare import disagreements
+from reconcile.jobs.protection.compare import comparisons
 from store.queries import repositories
 from store.tables.installations import Installation
 from store.vocabulary import DAY, HOUR, Priority
@@ -353,10 +353,15 @@ async def test_doctor_is_told_where_graphql_and_rest_disagree(start, github, rep
         for r in repo.installation.repositories.values()
     ]
     client = hookstate.service.github.installation(installation.id, None, Priority.REQUESTED)
-    assert await disagreements(client, installation, held) == []
+
+    async def disagreements():
+        compared = await comparisons(client, installation, held)
+        return [each for each in compared if each.graphql != each.rest]
+
+    assert await disagreements() == []
 
     gate = github.hold("/graphql")
-    comparing = asyncio.create_task(disagreements(client, installation, held))
+    comparing = asyncio.create_task(disagreements())
     await gate.reached()
     ruleset.edit(approvals=2)
     gate.release()

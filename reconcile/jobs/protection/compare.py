@@ -12,16 +12,16 @@ from store.facts.protection import Verdict
 from store.tables.installations import Installation, Repository
 
 
-class Disagreement(NamedTuple):
+class Comparison(NamedTuple):
     repository: str
     what: str
     graphql: str
     rest: str
 
 
-async def disagreements(
+async def comparisons(
     client: Client, installation: Installation, repositories: Sequence[Repository]
-) -> list[Disagreement]:
+) -> list[Comparison]:
     """Only in what sweeps take on GraphQL's word. That a rule is absent, they confirm anyway."""
     found = []
     for _, shown in await graphql.read(client, installation, repositories):
@@ -34,15 +34,18 @@ async def disagreements(
                 # Without Administration, REST tells only that there is classic protection.
                 by_rest = verdicts.Evidence(by_rest.rules, evidence.classic)
             told = [_spoken(verdicts.protection(each)) for each in (evidence, by_rest)]
-            found.append(Disagreement(shown.name, "the pull request rule", *told))
+            found.append(Comparison(shown.name, "the pull request rule", *told))
         if shown.environment_count is not None:
             listed = await unless_refused(rest.environments(), "plan", "not_found") or []
             counts = str(shown.environment_count), str(len(listed))
-            found.append(Disagreement(shown.name, "the number of environments", *counts))
-    return [each for each in found if each.graphql != each.rest]
+            found.append(Comparison(shown.name, "the number of environments", *counts))
+    return found
 
 
 def _spoken(verdict: Verdict) -> str:
     if verdict.pull_request == "required":
         return f"required ({verdict.reason}, approvals: {verdict.required_approvals})"
     return verdict.pull_request.replace("_", " ")
+
+
+Disagreement, disagreements = Comparison, comparisons
