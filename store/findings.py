@@ -1,11 +1,12 @@
 """The findings that an access report can have, and how grave each is."""
 
 from collections.abc import Iterable
-from typing import Literal
+from typing import Literal, get_args
 
 from store.vocabulary import AccessStatus
 
 Level = Literal["note", "warn", "fail"]
+# In the order that a report lists them.
 FindingCode = Literal[
     "not_installed",
     "link_lapsed",
@@ -25,26 +26,19 @@ FindingCode = Literal[
     "open_environments",
     "read_failed",
 ]
-# In the order that a report lists them.
-FINDING_LEVELS: dict[FindingCode, Level] = {
-    "not_installed": "fail",
-    "link_lapsed": "fail",
-    "installation_suspended": "fail",
-    "archived": "note",
-    "installation_not_checked": "warn",
-    "permission_pending": "warn",
-    "permission_not_requested": "warn",
-    "pull_request_not_required": "warn",
-    "protection_not_checked": "warn",
-    "protection_outdated": "warn",
-    "classic_unreadable": "note",
-    "empty_repository": "note",
-    "app_can_bypass": "warn",
-    "bypass_not_checked": "warn",
-    "environments_not_checked": "warn",
-    "open_environments": "note",
-    "read_failed": "note",
+_FAILURES: set[FindingCode] = {"not_installed", "link_lapsed", "installation_suspended"}
+_NOTES: set[FindingCode] = {
+    "archived",
+    "classic_unreadable",
+    "empty_repository",
+    "open_environments",
+    "read_failed",
 }
+FINDING_LEVELS: dict[FindingCode, Level] = {
+    code: "fail" if code in _FAILURES else "note" if code in _NOTES else "warn"
+    for code in get_args(FindingCode)
+}
+ABOUT_PERMISSIONS: list[FindingCode] = ["permission_pending", "permission_not_requested"]
 AWAITING_A_READ: set[FindingCode] = {
     "protection_not_checked",
     "protection_outdated",

@@ -8,17 +8,17 @@ from typing import NamedTuple
 from hookstate.permissions import covers
 from hookstate.reports.findings import Finding, MissingPermission, describe
 from store.db.reader import Reader
-from store.findings import FindingCode, status_of
+from store.db.sql import as_list
+from store.findings import ABOUT_PERMISSIONS, FindingCode, status_of
 from store.queries import access, repositories
-from store.queries.access import NO_LIMIT, START, AccessState, Filter, Position
+from store.queries.access import START, AccessState, Position
 from store.queries.findings import Grants, distinct_grants
 from store.tables.installations import App, Installation
-from store.tables.protection import Protection
 from store.views import View, moment
 from store.views.protection import ProtectionView, protection_view
 from store.vocabulary import AccessStatus, InstallationStatus, Permissions
 
-_UNCHECKED = Protection(repository_id=0)
+NO_LIMIT = 2**31 - 1
 
 
 class Holder(View):
@@ -72,8 +72,8 @@ def read_reports(
 ) -> list[AccessReport]:
     """By name. Each has one of the statuses and one of the findings, where any are given."""
     app = repositories.app(db)
-    grants = _short_grants(db, required, app) if statuses or findings else None
-    states = access.page(db, factory, Filter(statuses, findings, containing, grants), after, limit)
+    grants = _short_grants(db, required, app) if statuses or findings else {}
+    states = access.page(db, factory, grants, statuses, findings, containing, after, limit)
     return [report(state, required, app) for state in states]
 
 
@@ -102,32 +102,29 @@ def missing_permissions(
 
 
 def report(state: AccessState, required: Permissions, app: App | None) -> AccessReport:
-    repository, installation = state.repository, state.installation
+    installation = state.installation
     missing: list[MissingPermission] = []
     if installation and installation.permissions is not None and state.is_held:
         missing = missing_permissions(installation.permissions, required, app)
     findings = [*describe(state, missing, app)]
     return AccessReport(
         repository=state.name,
-        repository_id=repository.id if repository else None,
-        default_branch=repository.default_branch if repository else None,
+        repository_id=state.repository_id,
+        default_branch=state.default_branch,
         status=status_of([each.code for each in findings]) if findings else "pass",
         installation=_holder(installation) if installation else None,
         missing_permissions=missing,
-        protection=protection_view(state.protection or _UNCHECKED),
+        protection=protection_view(state.protection),
         findings=findings,
     )
 
 
 def _short_grants(db: Reader, required: Permissions, app: App | None) -> Grants:
-    grants = Grants([], [])
-    for text, granted in distinct_grants(db).items():
-        codes = {each.finding for each in missing_permissions(granted, required, app)}
-        if "permission_pending" in codes:
-            grants.pending.append(text)
-        if "permission_not_requested" in codes:
-            grants.not_requested.append(text)
-    return grants
+    earned = {
+        text: {each.finding for each in missing_permissions(granted, required, app)}
+        for text, granted in distinct_grants(db).items()
+    }
+    return {code: as_list(t for t in earned if code in earned[t]) for code in ABOUT_PERMISSIONS}
 
 
 def _holder(installation: Installation) -> Holder:

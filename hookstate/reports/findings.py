@@ -6,16 +6,73 @@ from urllib.parse import quote, urlsplit
 
 from msgspec import Struct, structs
 
-from store.findings import FINDING_LEVELS
-from store.findings import FindingCode as FindingCode
-from store.findings import Level as Level
+from store.findings import ABOUT_PERMISSIONS, FINDING_LEVELS, FindingCode, Level
 from store.queries.access import AccessState
 from store.tables.installations import App, Installation
-from store.tables.protection import Protection
 from store.views import View, moment
-from store.vocabulary import DAY
+from store.vocabulary import DAY, RequirementReason
 
 _READ_AGAIN = "To have it read at once, run `hookstate reconcile protection --repo OWNER/NAME`."
+_UNREAD: dict[FindingCode, str] = {
+    "protection_not_checked": "The default branch's protection has not been read yet.",
+    "protection_outdated": "The default branch's rules may have changed since they were read.",
+    "bypass_not_checked": "GitHub has not yet said whether the App may bypass the present rules.",
+    "environments_not_checked": "The deployment environments have not been read as they now are.",
+}
+# A message, a fix, and the page of the repository's settings where the fix is made.
+Words = tuple[str, str, str | None]
+_WORDS: dict[FindingCode, Words] = {
+    "archived": (
+        "The repository is archived, so nothing can be pushed to it.",
+        "{admin} unarchives it if builds should work there.",
+        "/settings",
+    ),
+    "installation_not_checked": (
+        "The permissions of the installation on {account} have not been read yet.",
+        "Run `hookstate reconcile installations`.",
+        None,
+    ),
+    "pull_request_not_required": (
+        "The default branch {branch} needs no pull request, so a build could push to it.",
+        "{admin} adds an active ruleset for the default branch with "
+        '"Require a pull request before merging".',
+        "/settings/rules",
+    ),
+    "classic_unreadable": (
+        "The default branch {branch} has classic protection that the App cannot read.",
+        "To be certain, move it to a ruleset or give the App Administration read.",
+        "/settings/branches",
+    ),
+    "empty_repository": (
+        "The repository has no commits, so there is no default branch to protect yet.",
+        "Push a first commit.",
+        None,
+    ),
+    "app_can_bypass": (
+        "The App may bypass the classic protection of {branch}.",
+        "{admin} takes the App off that rule's bypass list.",
+        "/settings/branches",
+    ),
+    "open_environments": (
+        "Any branch may deploy to {environments}, so a build's CI could read the secrets there.",
+        "{admin} limits the deployment branches.",
+        "/settings/environments",
+    ),
+}
+_WORDS_BY_REASON: dict[tuple[FindingCode, RequirementReason], Words] = {
+    ("pull_request_not_required", "plan_unavailable"): (
+        "The default branch {branch} needs no pull request: on its plan, a private repository "
+        "can have no rules.",
+        "An owner of {account} upgrades the plan or makes the repository public, then requires "
+        "one in a ruleset.",
+        "/settings/rules",
+    ),
+    ("app_can_bypass", "ruleset"): (
+        "The App may bypass the pull request rule on {branch}.",
+        "{admin} takes the App off the bypass list of its rulesets.",
+        "/settings/rules",
+    ),
+}
 
 
 class MissingPermission(View):
@@ -61,13 +118,14 @@ def describe(
             yield not_installed(state.name, app)
         elif code == "installation_suspended":
             yield suspended(installation)
-        elif code in ("permission_pending", "permission_not_requested"):
+        elif code in ABOUT_PERMISSIONS:
             if missing:
-                yield from permission_findings(installation, missing, app, code)
+                earned = permission_findings(installation, missing, app)
+                yield from (each for each in earned if each.code == code)
         elif code == "read_failed":
             if installation.last_error:
                 yield _read_failed("installation", installation.last_error)
-            if protection and protection.last_error:
+            if protection.last_error:
                 yield _read_failed("protection", protection.last_error)
         else:
             yield _about_repository(code, state, installation)
@@ -94,20 +152,21 @@ def suspended(installation: Installation) -> Finding:
 
 
 def permission_findings(
-    installation: Installation, missing: list[MissingPermission], app: App | None, code: FindingCode
+    installation: Installation, missing: list[MissingPermission], app: App | None
 ) -> Iterator[Finding]:
-    """The finding of that code, if any of the missing permissions earns it."""
+    def earning(code: FindingCode) -> str:
+        return ", ".join(f"{each.name}:{each.required}" for each in missing if each.finding == code)
+
     account, settings = installation.account, _settings(installation)
-    listed = ", ".join(f"{each.name}:{each.required}" for each in missing if each.finding == code)
-    if listed and code == "permission_pending":
+    if listed := earning("permission_pending"):
         yield _finding(
-            code,
+            "permission_pending",
             f"The installation on {account} has not accepted {listed}.",
             f"An owner of {account} accepts the App's request at {settings}",
         )
-    elif listed and app:
+    if app and (listed := earning("permission_not_requested")):
         yield _finding(
-            code,
+            "permission_not_requested",
             f"The App does not ask for {listed}.",
             f"A manager of the App adds that at {app.settings_url} and an owner of {account} "
             f"then accepts it at {settings}",
@@ -116,77 +175,24 @@ def permission_findings(
 
 def _about_repository(code: FindingCode, state: AccessState, installation: Installation) -> Finding:
     """Only `url` names the repository, so that those with the same trouble can be grouped."""
-    protection = state.protection or Protection(repository_id=0)
-    branch = state.repository.default_branch if state.repository else None
-    admin = f"An admin of the repository, or an owner of {installation.account},"
-    page = None
-    match code:
-        case "archived":
-            message = "The repository is archived, so nothing can be pushed to it."
-            fix, page = f"{admin} unarchives it if builds should work there.", ""
-        case "installation_not_checked":
-            message = (
-                f"The permissions of the installation on {installation.account} have not been "
-                "read yet."
-            )
-            fix = "Run `hookstate reconcile installations`."
-        case "pull_request_not_required" if protection.reason == "plan_unavailable":
-            message = (
-                f"The default branch {branch} needs no pull request: on its plan, a private "
-                "repository can have no rules."
-            )
-            fix = (
-                f"An owner of {installation.account} upgrades the plan or makes the repository "
-                "public, then requires one in a ruleset."
-            )
-            page = "/rules"
-        case "pull_request_not_required":
-            message = (
-                f"The default branch {branch} needs no pull request, so a build could push to it."
-            )
-            fix = (
-                f"{admin} adds an active ruleset for the default branch with "
-                '"Require a pull request before merging".'
-            )
-            page = "/rules"
-        case "classic_unreadable":
-            message = (
-                f"The default branch {branch} has classic protection that the App cannot read."
-            )
-            fix = "To be certain, move it to a ruleset or give the App Administration read."
-            page = "/branches"
-        case "empty_repository":
-            message = "The repository has no commits, so there is no default branch to protect yet."
-            fix = "Push a first commit."
-        case "app_can_bypass" if protection.rulesets:
-            message = f"The App may bypass the pull request rule on {branch}."
-            fix, page = f"{admin} takes the App off the bypass list of its rulesets.", "/rules"
-        case "app_can_bypass":
-            message = f"The App may bypass the classic protection of {branch}."
-            fix, page = f"{admin} takes the App off that rule's bypass list.", "/branches"
-        case "open_environments":
-            message = (
-                f"Any branch may deploy to {', '.join(protection.open_environments or ())}, so a "
-                "build's CI could read the secrets there."
-            )
-            fix, page = f"{admin} limits the deployment branches.", "/environments"
-        case _:
-            message, fix = f"{_UNREAD[code]} {_next_read(code, state, protection)}", _READ_AGAIN
-    return _finding(code, message, fix, _settings_page(installation, state.name, page))
+    protection = state.protection
+    if code in _UNREAD:
+        return _finding(code, f"{_UNREAD[code]} {_next_read(code, state)}", _READ_AGAIN)
+    message, fix, page = _WORDS_BY_REASON.get((code, protection.reason)) or _WORDS[code]
+    blanks = {
+        "account": installation.account,
+        "admin": f"An admin of the repository, or an owner of {installation.account},",
+        "branch": state.default_branch,
+        "environments": ", ".join(protection.open_environments or ()),
+    }
+    url = _settings_page(installation, state.name, page)
+    return _finding(code, message.format_map(blanks), fix.format_map(blanks), url)
 
 
-_UNREAD: dict[FindingCode, str] = {
-    "protection_not_checked": "The default branch's protection has not been read yet.",
-    "protection_outdated": "The default branch's rules may have changed since they were read.",
-    "bypass_not_checked": "GitHub has not yet said whether the App may bypass the present rules.",
-    "environments_not_checked": "The deployment environments have not been read as they now are.",
-}
-
-
-def _next_read(code: FindingCode, state: AccessState, protection: Protection) -> str:
-    due_at = state.read_due_at
-    if code == "environments_not_checked" and protection.environments.refusal:
-        due_at = protection.environments.checked_at + DAY
+def _next_read(code: FindingCode, state: AccessState) -> str:
+    due_at, environments = state.read_due_at, state.protection.environments
+    if code == "environments_not_checked" and environments.refusal:
+        due_at = environments.checked_at + DAY
     if due_at is None:
         return "A coming protection sweep reads that."
     if due_at == 0:
@@ -215,4 +221,4 @@ def _settings_page(installation: Installation, repository: str, page: str | None
         return None
     # The installation's own page tells which GitHub this is.
     github = urlsplit(installation.settings_url)
-    return f"{github.scheme}://{github.netloc}/{quote(repository)}/settings{page}"
+    return f"{github.scheme}://{github.netloc}/{quote(repository)}{page}"

@@ -7,7 +7,7 @@ from msgspec import structs
 
 from store.apply import recency, rulesets
 from store.apply.feed import emit
-from store.apply.handlers import Rows, handles
+from store.apply.handlers import handles
 from store.db.transaction import Transaction
 from store.facts.protection import (
     DefaultBranchRead,
@@ -25,10 +25,6 @@ from store.views.protection import ChangedRuleset, ProtectionChange, protection_
 from store.vocabulary import Permissions, Priority
 
 
-def _rows_needed(fact: ProtectionRead) -> Rows:
-    return [(Protection, fact.repository_id)]
-
-
 @handles(ProtectionRulesChanged)
 def rules_changed(tx: Transaction, fact: ProtectionRulesChanged) -> None:
     if fact.repository_id:
@@ -40,6 +36,7 @@ def rules_changed(tx: Transaction, fact: ProtectionRulesChanged) -> None:
 @handles(ProtectionDoubted)
 def doubted(tx: Transaction, fact: ProtectionDoubted) -> None:
     protection = _protection_of(tx, fact.repository_id)
+    # A doubt that already stands may name who made the change.
     if protection.doubted_serial <= protection.read_serial:
         _doubt(tx, fact.repository_id)
 
@@ -106,7 +103,7 @@ def default_branch_read(tx: Transaction, fact: DefaultBranchRead) -> None:
         set_default_branch(tx, repository, fact.branch)
 
 
-@handles(ProtectionRead, preload=_rows_needed)
+@handles(ProtectionRead, preload=lambda fact: [(Protection, fact.repository_id)])
 def read(tx: Transaction, fact: ProtectionRead) -> None:
     repository = tx.one(Repository, fact.repository_id)
     is_of_another_branch = fact.branch not in (None, repository.default_branch)
@@ -196,21 +193,12 @@ def _save(tx: Transaction, repository: Repository, before: Protection, after: Pr
     if not are_rules_new and (before.open_environments or []) == (after.open_environments or []):
         return
     ruleset = _changed_ruleset(tx, repository, before, after) if are_rules_new else None
-    if ruleset:
-        actor = ruleset.actor
-    else:
-        is_announced = before.read_serial < before.doubted_serial < tx.cause.start_serial
-        actor = before.doubted_by if are_rules_new and is_announced else None
+    is_announced = before.read_serial < before.doubted_serial < tx.cause.start_serial
+    sender = before.doubted_by if are_rules_new and is_announced else None
+    actor, initial = ruleset.actor if ruleset else sender, _is_first_sight(before, after)
     was, now = protection_view(before), protection_view(after)
-    emit(
-        tx,
-        "protection.changed",
-        repository,
-        ProtectionChange(**structs.asdict(now), ruleset=ruleset),
-        (was, now),
-        initial=_is_first_sight(before, after),
-        actor=actor,
-    )
+    data = ProtectionChange(**structs.asdict(now), ruleset=ruleset)
+    emit(tx, "protection.changed", repository, data, (was, now), initial=initial, actor=actor)
 
 
 def _rules(protection: Protection) -> tuple[object, ...]:
@@ -221,10 +209,6 @@ def _rules(protection: Protection) -> tuple[object, ...]:
         [each.id for each in protection.rulesets],
         bool(protection.app_can_bypass),
     )
-
-
-def _approvals(protection: Protection) -> dict[int, int]:
-    return {each.id: each.required_approvals for each in protection.rulesets}
 
 
 def _is_first_sight(before: Protection, after: Protection) -> bool:
@@ -240,7 +224,7 @@ def _changed_ruleset(
     """The ruleset that accounts for the change. Of several, the latest to be edited."""
     if before.checked_at is None or after.checked_at is None:
         return None
-    was, now = _approvals(before), _approvals(after)
+    was, now = ({r.id: r.required_approvals for r in each.rulesets} for each in (before, after))
     involved = [r for id in was | now if (r := tx.get(Ruleset, (id, repository.owner_id)))]
     suspects = [each for each in involved if was.get(each.id) != now.get(each.id)]
     if not suspects and bool(before.app_can_bypass) != bool(after.app_can_bypass):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from store.apply import recency
 from store.apply.feed import emit
-from store.apply.handlers import Rows, handles
+from store.apply.handlers import handles
 from store.apply.pull_order import API_LAG_SECONDS
 from store.db.transaction import Transaction
 from store.facts.protection import RulesetAnnounced, RulesetDetails, RulesetRead, RulesetUnlisted
@@ -16,9 +16,12 @@ from store.tables.protection import Protection, Ruleset, RulesetState, RulesetUs
 from store.views.protection import ruleset_view
 from store.vocabulary import DEFAULT_FACTORY, EventType, Priority
 
-
-def _rows_needed(fact: RulesetRead) -> Rows:
-    return [(RulesetUse, (fact.repository_id, fact.ruleset.id))]
+# An edit does not say whether a withdrawn ruleset reaches a repository again. A read will.
+_STATE_AFTER: dict[EventType, RulesetState] = {
+    "ruleset.created": "present",
+    "ruleset.withdrawn": "withdrawn",
+    "ruleset.deleted": "deleted",
+}
 
 
 @handles(RulesetAnnounced)
@@ -30,10 +33,8 @@ def announced(tx: Transaction, fact: RulesetAnnounced) -> None:
         # It is news from before a transfer or after one. The present owner's read will tell.
         return
     stored = tx.get(Ruleset, (news.id, account_id))
-    is_deletion = fact.action == "deleted"
-    if stored and (
-        stored.state == "deleted" or (_seconds_ahead(stored, news) < 0 and not is_deletion)
-    ):
+    is_old_news = stored and _seconds_ahead(stored, news) < 0 and fact.action != "deleted"
+    if is_old_news or (stored and stored.state == "deleted"):
         return
     event = _announced_event(stored, fact)
     ruleset = stored or _new(news, account_id, fact.repository_id)
@@ -44,12 +45,12 @@ def announced(tx: Transaction, fact: RulesetAnnounced) -> None:
         ruleset.changed_by = tx.cause.actor
     tx.put(ruleset)
     if event:
-        _record(tx, event, ruleset, news, fact.installation_id, is_known=stored is not None)
+        _record(tx, event, ruleset, installation, news)
     if repository and ruleset.state == "present":
         _add_use(tx, repository, ruleset)
 
 
-@handles(RulesetRead, preload=_rows_needed)
+@handles(RulesetRead, preload=lambda fact: [(RulesetUse, (fact.repository_id, fact.ruleset.id))])
 def read(tx: Transaction, fact: RulesetRead) -> None:
     news, repository = fact.ruleset, tx.one(Repository, fact.repository_id)
     if not recency.may_store_read(tx, repository):
@@ -57,15 +58,16 @@ def read(tx: Transaction, fact: RulesetRead) -> None:
     ruleset = tx.get(Ruleset, (news.id, repository.owner_id))
     if ruleset is None:
         ruleset = _new(news, repository.owner_id, None if news.inherited else repository.id)
-        _note_bypass(tx, ruleset, fact)
-        _record_find(tx, "ruleset.created", ruleset, news, repository)
+        ruleset.app_can_bypass, ruleset.revision = news.app_can_bypass, tx.next_serial()
+        ruleset.checked_at = tx.now if fact.is_whole else 0
+        _record(tx, "ruleset.created", ruleset, repository, news)
     elif is_overtaken(tx, ruleset):
         return
     elif _is_lagging(ruleset, news, tx.now):
         enqueue(tx, "protection", repository, delay=API_LAG_SECONDS / 5)
         return
     elif fact.is_whole and not is_overtaken(tx, ruleset, news.updated_at):
-        _update(tx, ruleset, fact, repository)
+        _update(tx, ruleset, news, repository)
     if ruleset.state == "present":
         _add_use(tx, repository, ruleset)
 
@@ -78,8 +80,8 @@ def unlisted(tx: Transaction, fact: RulesetUnlisted) -> None:
         tx.delete(RulesetUse(repository_id=repository.id, ruleset_id=fact.ruleset_id))
         if ruleset:
             # An organization's ruleset shows only through repositories, so it may well still exist.
-            state: RulesetState = "deleted" if ruleset.repository_id else "withdrawn"
-            _end_if_unused(tx, ruleset, state, repository)
+            event: EventType = "ruleset.deleted" if ruleset.repository_id else "ruleset.withdrawn"
+            _end_if_unused(tx, event, ruleset, repository)
 
 
 def withdraw_from(tx: Transaction, repositories: Sequence[Repository]) -> None:
@@ -91,7 +93,7 @@ def withdraw_from(tx: Transaction, repositories: Sequence[Repository]) -> None:
     tx.preload(Ruleset, last_reached)
     for key, repository in last_reached.items():
         if ruleset := tx.get(Ruleset, key):
-            _end_if_unused(tx, ruleset, "withdrawn", repository)
+            _end_if_unused(tx, "ruleset.withdrawn", ruleset, repository)
 
 
 def is_overtaken(tx: Transaction, stored: Ruleset, read_version: float | None = None) -> bool:
@@ -127,83 +129,58 @@ def _announced_event(stored: Ruleset | None, fact: RulesetAnnounced) -> EventTyp
     return "ruleset.edited" if fact.action == "edited" and is_new else None
 
 
-def _update(tx: Transaction, ruleset: Ruleset, fact: RulesetRead, repository: Repository) -> None:
-    news, revision = fact.ruleset, ruleset.revision
-    _note_bypass(tx, ruleset, fact)
+def _update(
+    tx: Transaction, ruleset: Ruleset, news: RulesetDetails, repository: Repository
+) -> None:
     is_edited = _seconds_ahead(ruleset, news) > 0 or not ruleset.settings.agrees(news.settings)
+    is_back = ruleset.state != "present"
+    is_bypass_changed = ruleset.app_can_bypass not in (None, news.app_can_bypass)
+    ruleset.app_can_bypass, ruleset.checked_at = news.app_can_bypass, tx.now
     if is_edited:
         ruleset.changed_by = None
-    if ruleset.state != "present":
-        _record_find(tx, "ruleset.created", ruleset, news, repository)
-    elif is_edited:
-        _record_find(tx, "ruleset.edited", ruleset, news, repository)
+    if is_edited or is_back:
+        _record(tx, "ruleset.created" if is_back else "ruleset.edited", ruleset, repository, news)
     elif ruleset.settings.rules is None:
         ruleset.settings = news.settings
-    tx.put(ruleset)
-    # The verdicts of the other repositories that it reaches rest on the version before.
-    if ruleset.revision > revision and news.inherited and repository.installation_id:
-        enqueue_all(tx, "protection", repository.installation_id, Priority.SWEEP)
-
-
-def _note_bypass(tx: Transaction, ruleset: Ruleset, fact: RulesetRead) -> None:
-    if ruleset.app_can_bypass not in (None, fact.ruleset.app_can_bypass):
+    if is_edited or is_back or is_bypass_changed:
         ruleset.revision = tx.next_serial()
-    ruleset.app_can_bypass = fact.ruleset.app_can_bypass
-    ruleset.checked_at = tx.now if fact.is_whole else 0
+        # The verdicts of the other repositories that it reaches rest on the version before.
+        if news.inherited and repository.installation_id:
+            enqueue_all(tx, "protection", repository.installation_id, Priority.SWEEP)
+    tx.put(ruleset)
 
 
-def _record_find(
-    tx: Transaction, event: EventType, ruleset: Ruleset, news: RulesetDetails, on: Repository
-) -> None:
-    protection = tx.get(Protection, on.id)
-    is_first_sight = event == "ruleset.created" and not (protection and protection.revision)
-    ruleset.revision = tx.next_serial()
-    _record(tx, event, ruleset, news, on.installation_id, initial=is_first_sight)
+def _end_if_unused(tx: Transaction, event: EventType, ruleset: Ruleset, last: Repository) -> None:
+    if ruleset.state == "present" and not rulesets.is_in_use(tx, ruleset):
+        ruleset.revision = tx.next_serial()
+        if event == "ruleset.deleted":
+            ruleset.changed_by = None
+        _record(tx, event, ruleset, last)
 
 
 def _record(
     tx: Transaction,
     event: EventType,
     ruleset: Ruleset,
-    news: RulesetDetails,
-    installation_id: int | None,
-    *,
-    is_known: bool = True,
-    initial: bool = False,
+    found_on: Repository | Installation | None,
+    news: RulesetDetails | None = None,
 ) -> None:
-    before, ruleset.settings = ruleset.settings if is_known else None, news.settings
-    # An edit does not say whether a withdrawn ruleset reaches a repository again. A read will.
-    if event != "ruleset.edited":
-        ruleset.state = "deleted" if event == "ruleset.deleted" else "present"
-    ruleset.updated_at = max(news.updated_at or 0, ruleset.updated_at)
-    change = (before, news.settings) if event == "ruleset.edited" else None
-    _save(tx, event, ruleset, installation_id, change, initial=initial)
-
-
-def _end_if_unused(
-    tx: Transaction, ruleset: Ruleset, state: RulesetState, last: Repository
-) -> None:
-    if ruleset.state == "present" and not rulesets.is_in_use(tx, ruleset):
-        ruleset.state, ruleset.revision = state, tx.next_serial()
-        if state == "deleted":
-            ruleset.changed_by = None
-        event: EventType = "ruleset.deleted" if state == "deleted" else "ruleset.withdrawn"
-        _save(tx, event, ruleset, last.installation_id)
-
-
-def _save(
-    tx: Transaction,
-    event: EventType,
-    ruleset: Ruleset,
-    installation_id: int | None,
-    change: tuple[object, object] | None = None,
-    *,
-    initial: bool = False,
-) -> None:
+    """Store a change, and tell the feed."""
+    before = ruleset.settings if ruleset.changed_at else None
+    if news:
+        ruleset.settings = news.settings
+        ruleset.updated_at = max(news.updated_at or 0, ruleset.updated_at)
+    ruleset.state = _STATE_AFTER.get(event, ruleset.state)
     ruleset.learned_from, ruleset.changed_at = tx.cause.source, tx.now
     tx.put(ruleset)
-    repository = tx.get(Repository, ruleset.repository_id or 0)
-    about = repository or tx.get(Installation, installation_id or 0) or DEFAULT_FACTORY
+
+    initial = False
+    if isinstance(found_on, Repository):
+        protection = tx.get(Protection, found_on.id)
+        initial = event == "ruleset.created" and not (protection and protection.revision)
+        found_on = tx.get(Installation, found_on.installation_id or 0)
+    about = tx.get(Repository, ruleset.repository_id or 0) or found_on or DEFAULT_FACTORY
+    change = (before, ruleset.settings) if event == "ruleset.edited" else None
     emit(tx, event, about, ruleset_view(ruleset), change, initial=initial)
 
 

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any
 
 import sqlalchemy as sa
-from msgspec import Struct
+from msgspec import Struct, field
 
 from store.db.reader import Reader
 from store.db.records import LAYOUTS, Row, table
@@ -29,12 +29,15 @@ _protections, _repositories = table(Protection), table(Repository)
 _JOINED = _repositories.outerjoin(
     _installations, _installations.c.id == _repositories.c.installation_id
 ).outerjoin(_protections, _protections.c.repository_id == _repositories.c.id)
-_STATES = sa.select(_repositories, _installations, _protections, findings.CANDIDATES).select_from(
-    _JOINED
-)
+# Reading one report is a hot path, and each column costs, so the repository gives only three.
+_STATES = sa.select(
+    *_repositories.c["name", "id", "default_branch"],
+    findings.CANDIDATES,
+    _installations,
+    _protections,
+).select_from(_JOINED)
 _BY_ID = _STATES.where(_repositories.c.id == param("id"))
-_INSTALLATION_AT = len(_repositories.columns)
-_PROTECTION_AT = _INSTALLATION_AT + len(_installations.columns)
+_INSTALLATION_COLUMNS = len(_installations.columns)
 
 _link_name = sa.func.lower(_links.c.name)
 _vacant = sa.select(_links.c.name, _links.c.lapsed).where(
@@ -54,32 +57,22 @@ _QUEUED = sa.select(_work.c.subject, _work.c.due_at, _work.c.lease).where(
 
 Position = tuple[str, int]
 START: Position = ("", 0)
-NO_LIMIT = 2**31 - 1
 
 
 class AccessState(Struct):
     name: str
     findings: tuple[FindingCode, ...] = ("not_installed",)
     # None for a link to a repository that no installation has shown yet, or that has left.
-    repository: Repository | None = None
+    repository_id: int | None = None
+    default_branch: str | None = None
     installation: Installation | None = None
-    protection: Protection | None = None
+    protection: Protection = field(default_factory=lambda: Protection(repository_id=0))
     # When a queued read of its protection is due, 0 for now. Looked up only if a finding awaits it.
     read_due_at: float | None = None
 
     @property
     def is_held(self) -> bool:
         return self.installation is not None and "not_installed" not in self.findings
-
-
-class Filter(Struct, frozen=True):
-    """A report must have one of the statuses and one of the findings. Empty means any."""
-
-    statuses: Collection[AccessStatus] = ()
-    findings: Collection[FindingCode] = ()
-    containing: str = ""
-    # Needed to filter by status or finding.
-    grants: Grants | None = None
 
 
 def one(db: Reader, factory: str, name: str) -> AccessState:
@@ -99,26 +92,29 @@ def by_id(db: Reader, repository_id: int) -> AccessState:
 def page(
     db: Reader,
     factory: str,
-    wanted: Filter = Filter(),  # noqa: B008 - it is frozen
-    after: Position = START,
-    limit: int = NO_LIMIT,
+    grants: Grants,
+    statuses: Collection[AccessStatus],
+    codes: Collection[FindingCode],
+    containing: str,
+    after: Position,
+    limit: int,
 ) -> list[AccessState]:
-    """In order of name."""
-    escaped = "".join(f"/{c}" if c in "/%_" else c for c in wanted.containing.lower())
+    """In order of name. Each has one of the statuses and one of the codes, where any are given."""
+    escaped = "".join(f"/{c}" if c in "/%_" else c for c in containing.lower())
     given = {"factory": factory, "name": after[0], "limit": limit, "pattern": f"%{escaped}%"}
-    statement = _page(scope_of(factory), frozenset(wanted.statuses), frozenset(wanted.findings))
-    grants = wanted.grants.parameters() if wanted.grants else {}
+    statement = _page(scope_of(factory), frozenset(statuses), frozenset(codes))
     known = _states(db, db.rows(statement, **given, **grants, id=after[1]))
-    vacant = [
-        AccessState(name, _of_link(lapsed)) for name, lapsed in db.rows(_VACANT_PAGE, **given)
-    ]
-    matching = sorted((each for each in vacant if _matches(each.findings, wanted)), key=_position)
-    return list(islice(merge(known, matching, key=_position), limit))
+    vacant = []
+    for name, is_lapsed in db.rows(_VACANT_PAGE, **given):
+        found = _of_link(is_lapsed)
+        if (not statuses or status_of(found) in statuses) and (not codes or found[0] in codes):
+            vacant.append(AccessState(name, found))
+    return list(islice(merge(known, sorted(vacant, key=_position), key=_position), limit))
 
 
 def count(db: Reader, factory: str, grants: Grants) -> Counter[tuple[FindingCode, ...]]:
     """How many reports have each combination of findings."""
-    rows = db.rows(_counts(scope_of(factory)), factory=factory, **grants.parameters())
+    rows = db.rows(_counts(scope_of(factory)), factory=factory, **grants)
     counts = Counter({findings.codes_in(bits): number for bits, number in rows})
     for is_lapsed, number in db.rows(_VACANT_COUNTS, factory=factory):
         counts[_of_link(is_lapsed)] += number
@@ -129,35 +125,26 @@ def _of_link(is_lapsed: bool) -> tuple[FindingCode, ...]:
     return ("link_lapsed",) if is_lapsed else ("not_installed",)
 
 
-def _matches(codes: tuple[FindingCode, ...], wanted: Filter) -> bool:
-    has_status = not wanted.statuses or status_of(codes) in wanted.statuses
-    return has_status and (not wanted.findings or any(code in wanted.findings for code in codes))
-
-
 def _position(state: AccessState) -> Position:
-    return state.name.lower(), state.repository.id if state.repository else 0
+    return state.name.lower(), state.repository_id or 0
 
 
 def _states(db: Reader, rows: list[Row]) -> list[AccessState]:
     states = [*map(_state, rows)]
-    awaiting = {
-        state.repository.id: state
-        for state in states
-        if state.repository and not AWAITING_A_READ.isdisjoint(state.findings)
-    }
-    if awaiting:
+    if awaiting := {s.repository_id: s for s in states if AWAITING_A_READ.intersection(s.findings)}:
         for repository_id, due_at, lease in db.rows(_QUEUED, ids=as_list(awaiting)):
             awaiting[repository_id].read_due_at = 0 if lease or due_at <= db.now else due_at
     return states
 
 
 def _state(row: Row) -> AccessState:
-    repository = LAYOUTS[Repository].from_row(row[:_INSTALLATION_AT])
-    state = AccessState(repository.name, findings.codes_in(row[-1]), repository)
-    if row[_INSTALLATION_AT] is not None:
-        state.installation = LAYOUTS[Installation].from_row(row[_INSTALLATION_AT:_PROTECTION_AT])
-    if row[_PROTECTION_AT] is not None:
-        state.protection = LAYOUTS[Protection].from_row(row[_PROTECTION_AT:-1])
+    name, id, default_branch, bits, *joined = row
+    installation, protection = joined[:_INSTALLATION_COLUMNS], joined[_INSTALLATION_COLUMNS:]
+    state = AccessState(name, findings.codes_in(bits), id, default_branch)
+    if installation[0] is not None:
+        state.installation = LAYOUTS[Installation].from_row(installation)
+    if protection[0] is not None:
+        state.protection = LAYOUTS[Protection].from_row(protection)
     return state
 
 

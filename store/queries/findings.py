@@ -6,14 +6,14 @@ count. A repository's findings come back as one integer, with a bit for each.
 
 from collections.abc import Collection
 from functools import cache, reduce
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 import sqlalchemy as sa
 
 from store.db.reader import Reader
 from store.db.records import table
-from store.db.sql import Condition, among, as_list, param
+from store.db.sql import Condition, among, param
 from store.findings import FINDING_LEVELS, FindingCode, status_of
 from store.tables.installations import Installation, Repository
 from store.tables.protection import Protection, Ruleset, RulesetUse
@@ -25,16 +25,8 @@ _installation, _repository = table(Installation).c, table(Repository).c
 _protection, _ruleset, _use = table(Protection).c, table(Ruleset).c, table(RulesetUse).c
 
 Bits = sa.ColumnElement[Any]
-
-
-class Grants(NamedTuple):
-    """The sets of granted permissions, as stored, that earn each finding about permissions."""
-
-    pending: list[str]
-    not_requested: list[str]
-
-    def parameters(self) -> dict[str, str]:
-        return {"pending": as_list(self.pending), "not_requested": as_list(self.not_requested)}
+# From each finding about permissions to a list of the grants that earn it, ready to be bound.
+Grants = dict[str, str]
 
 
 def _constant(value: int | str) -> sa.ColumnElement[Any]:
@@ -42,8 +34,12 @@ def _constant(value: int | str) -> sa.ColumnElement[Any]:
     return sa.literal_column(repr(value))
 
 
+def _bit(code: FindingCode) -> Bits:
+    return _constant(_BITS[code])
+
+
 def _bits(conditions: dict[FindingCode, Condition]) -> Bits:
-    each = [_when(holds, _constant(_BITS[code])) for code, holds in conditions.items()]
+    each = [_when(holds, _bit(code)) for code, holds in conditions.items()]
     return reduce(sa.ColumnElement.bitwise_or, each)
 
 
@@ -62,7 +58,7 @@ def _findings(is_pending: Condition, is_not_requested: Condition) -> Bits:
         _ruleset.revision > _protection.revision,
     )
     is_required = _protection.pull_request == _constant("required")
-    is_suspended: dict[FindingCode, Condition] = {"installation_suspended": ~is_active}
+    suspended = _when(~is_active, _bit("installation_suspended"))
     of_installation: dict[FindingCode, Condition] = {
         "installation_not_checked": _installation.permissions.is_(None),
         "permission_pending": is_pending,
@@ -87,20 +83,20 @@ def _findings(is_pending: Condition, is_not_requested: Condition) -> Bits:
         "read_failed": _protection.last_error.is_not(None),
     }
     return sa.case(
-        (_repository.removed | _installation.id.is_(None), _constant(_BITS["not_installed"])),
+        (_repository.removed | _installation.id.is_(None), _bit("not_installed")),
         # Nothing can be pushed to it, so there is nothing to warn of.
-        (_repository.archived, _bits(is_suspended).bitwise_or(_constant(_BITS["archived"]))),
-        else_=_bits(is_suspended | of_installation).bitwise_or(
-            _when(is_active, _bits(of_protection))
+        (_repository.archived, suspended.bitwise_or(_bit("archived"))),
+        else_=_bits(of_installation).bitwise_or(
+            sa.case((is_active, _bits(of_protection)), else_=suspended)
         ),
     )
 
 
 # Both are columns over repositories joined to their installations and protections.
-# This one takes the parameters of `Grants`.
+# For each finding about permissions, this one takes the stored grants that earn it.
 FOUND = _findings(
-    among(_installation.permissions, param("pending")),
-    among(_installation.permissions, param("not_requested")),
+    among(_installation.permissions, param("permission_pending")),
+    among(_installation.permissions, param("permission_not_requested")),
 )
 # This one saves looking up every grant: it includes both findings about permissions wherever they
 # could apply, and the caller drops those for which nothing is missing.

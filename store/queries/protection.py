@@ -1,34 +1,21 @@
 """What is stored of default branches' protection, for deciding what to read again."""
 
-from collections import defaultdict
-from typing import NamedTuple
-
 import sqlalchemy as sa
 
 from store.db.reader import Reader
 from store.db.records import table
 from store.db.sql import among
-from store.queries import rulesets
 from store.tables.installations import Repository
 from store.tables.protection import Protection
 
 _protections, _repositories = table(Protection), table(Repository)
 
 
-class Known(NamedTuple):
-    """Both by repository."""
-
-    protections: dict[int, Protection]
-    ruleset_ids: defaultdict[int, set[int]]
-
-
-def known(db: Reader, repository_ids: list[int]) -> Known:
-    found = Known({id: Protection(repository_id=id) for id in repository_ids}, defaultdict(set))
-    statement = sa.select(_protections).where(among(_protections.c.repository_id, repository_ids))
-    found.protections.update({p.repository_id: p for p in db.records(Protection, statement)})
-    for use in rulesets.uses(db, repository_ids):
-        found.ruleset_ids[use.repository_id].add(use.ruleset_id)
-    return found
+def by_repository(db: Reader, ids: list[int]) -> dict[int, Protection]:
+    """One that has never been read gets a blank."""
+    statement = sa.select(_protections).where(among(_protections.c.repository_id, ids))
+    stored = {each.repository_id: each for each in db.records(Protection, statement)}
+    return {id: stored.get(id) or Protection(repository_id=id) for id in ids}
 
 
 def count_repositories(db: Reader, installation_id: int, most: int) -> int:

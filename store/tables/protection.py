@@ -48,10 +48,11 @@ class Protection(Table, table=True):
     confirmed_at: float = 0
     environments: EnvironmentsCheck = Field(default=EnvironmentsCheck(), sa_type=JsonText)
     environments_unread: bool = False
-    # The ledger's serial when a read was last stored; when the last one that saw all the rules
-    # began; and when news last came that the rules may have changed.
+    # The ledger's serial when a read was last stored.
     revision: int = 0
+    # The serial when the last read that saw all the rules began.
     read_serial: int = 0
+    # The serial when news last came that the rules may have changed, and who sent it.
     doubted_serial: int = 0
     doubted_by: Actor | None = Field(default=None, sa_type=JsonText)
 

@@ -115,11 +115,7 @@ def _check(call: Call, state: AccessState, wanted: Permissions, app: App | None)
             f"the installation's permissions have not been read from GitHub yet{why}",
         )
     if missing := missing_permissions(installation.permissions, wanted, app):
-        findings = [
-            finding
-            for code in ("permission_pending", "permission_not_requested")
-            for finding in permission_findings(installation, missing, app, code)
-        ]
+        findings = [*permission_findings(installation, missing, app)]
         raise ApiError(
             "repository_permissions_pending",
             " ".join(f"{finding.message} {finding.fix}" for finding in findings),

@@ -2,7 +2,6 @@
 
 import asyncio
 from functools import partial
-from typing import NamedTuple
 
 from msgspec import structs
 
@@ -11,11 +10,6 @@ from reconcile.jobs.protection.graphql import Shown
 from reconcile.jobs.protection.rest import Rest
 from reconcile.jobs.protection.verdicts import OFF, Evidence, protection
 from store.tables.protection import Protection
-
-
-class BranchEvidence(NamedTuple):
-    evidence: Evidence
-    confirmed_at: float = 0
 
 
 def shows_no_requirement(shown: Shown) -> bool:
@@ -33,13 +27,12 @@ class BranchReader:
         )
         self._asking_about_plan = asyncio.Lock()
 
-    async def read(self, shown: Shown, stored: Protection) -> BranchEvidence:
+    async def read(self, shown: Shown, stored: Protection) -> Evidence:
         batch, evidence = self._batch, shown.evidence
         if evidence is None:
-            rest = batch.rest(shown.name)
-            return BranchEvidence(await rest.evidence(shown.branch or "", shown.classic))
+            return await batch.rest(shown.name).evidence(shown.branch or "", shown.classic)
         if not shows_no_requirement(shown):
-            return BranchEvidence(evidence)
+            return evidence
 
         # GraphQL hides some rules, such as those that the App is exempt from, so REST must agree.
         confirm = partial(self._confirm, shown)
@@ -48,18 +41,17 @@ class BranchReader:
         if not is_confirmed or (plan_lacks_rules and not shown.is_private):
             return await confirm(batch.rest(shown.name))
         again = await batch.recheck(shown.name, stored.confirmed_at, batch.recheck_seconds, confirm)
-        as_before = structs.replace(evidence, plan_lacks_rules=plan_lacks_rules)
-        return again or BranchEvidence(as_before, stored.confirmed_at)
+        return again or structs.replace(
+            evidence, plan_lacks_rules=plan_lacks_rules, confirmed_at=stored.confirmed_at
+        )
 
-    async def _confirm(self, shown: Shown, rest: Rest) -> BranchEvidence:
-        name = shown.branch or ""
+    async def _confirm(self, shown: Shown, rest: Rest) -> Evidence:
+        name, evidence = shown.branch or "", Evidence()
         if shown.is_private and await self._plan_lacks_rules(rest, name):
             evidence = Evidence(plan_lacks_rules=True)
         elif (branch := await rest.branch(name)).protected or branch.has_classic:
             evidence = await rest.evidence(name, shown.classic, branch)
-        else:
-            evidence = Evidence()
-        return BranchEvidence(evidence, self._batch.context.clock())
+        return structs.replace(evidence, confirmed_at=self._batch.context.clock())
 
     async def _plan_lacks_rules(self, rest: Rest, branch: str) -> bool:
         async with self._asking_about_plan:

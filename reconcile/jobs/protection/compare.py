@@ -48,4 +48,5 @@ def _spoken(verdict: Verdict) -> str:
     return verdict.pull_request.replace("_", " ")
 
 
-Disagreement, disagreements = Comparison, comparisons
+Disagreement = Comparison
+disagreements = comparisons

@@ -7,18 +7,19 @@ from reconcile.github.failures import GitHubError, Refused
 from reconcile.jobs.protection.batch import Batch
 from reconcile.jobs.protection.graphql import Shown
 from reconcile.jobs.protection.rest import Rest
+from reconcile.jobs.protection.verdicts import OFF, Evidence
 from store.facts.protection import Environments
 from store.tables.protection import EnvironmentsCheck, Protection
 from store.vocabulary import DAY
 
 
 async def read_environments(
-    batch: Batch, shown: Shown, stored: Protection, *, has_classic: bool
+    batch: Batch, shown: Shown, stored: Protection, evidence: Evidence
 ) -> tuple[Environments, GitHubError | None]:
     """What to store, and the failure if there was one. A failure keeps the last good list."""
     if batch.context.is_withheld("actions"):
         return Environments(None, EnvironmentsCheck()), None
-    last = stored.environments
+    last, has_classic = stored.environments, evidence.classic != OFF
     check = EnvironmentsCheck(batch.context.clock(), shown.environment_count, has_classic)
     if shown.environment_count == 0 and not batch.is_requested:
         return Environments([], check), None

@@ -153,9 +153,8 @@ class Shown(NamedTuple):
 
 
 def variables(installation: Installation) -> dict[str, bool]:
-    return {
-        name: name in (installation.permissions or {}) for name in ("administration", "actions")
-    }
+    granted = installation.permissions or {}
+    return {name: name in granted for name in ("administration", "actions")}
 
 
 async def read(
@@ -186,7 +185,7 @@ def _shown(node: RepositoryNode, errors: list[GraphQLError], installation: Insta
     branch, deployments = node.default_branch_ref, node.deployments
     plan_lacks_rules = any(is_about_plan(error.message) for error in errors)
     rulesets = None if is_spoilt("rulesets") else _rulesets(node)
-
+    classic = _classic(branch, installation) if branch else None
     return Shown(
         name=node.name_with_owner,
         is_archived=node.is_archived,
@@ -195,9 +194,7 @@ def _shown(node: RepositoryNode, errors: list[GraphQLError], installation: Insta
         plan_lacks_rules=plan_lacks_rules,
         branch=branch.name if branch else None,
         rules=_rules(branch) if branch and not is_spoilt("rules") else None,
-        classic=_classic(branch, installation)
-        if branch and not is_spoilt("refUpdateRule")
-        else None,
+        classic=None if is_spoilt("refUpdateRule") else classic,
         rulesets=[] if plan_lacks_rules else rulesets,
         environment_count=deployments.repository.environments.total_count if deployments else None,
         watched=watched_files.Answer(node, errors),
@@ -239,14 +236,12 @@ def _classic(branch: _Branch, installation: Installation) -> Classic | None:
 
 def _rulesets(node: RepositoryNode) -> list[RulesetDetails] | None:
     listed = _complete(node.rulesets)
-    if listed is None:
+    if listed is None or not all(each.database_id for each in listed):
         return None
-    found = [
-        Ruleset(each.database_id, each.name, each.enforcement, each.source.kind, each.updated_at)
-        for each in listed
-        if each.database_id
+    return [
+        Ruleset(r.database_id or 0, r.name, r.enforcement, r.source.kind, r.updated_at).details()
+        for r in listed
     ]
-    return [each.details() for each in found] if len(found) == len(listed) else None
 
 
 def _complete(connection: Connection[N] | None) -> list[N] | None:

@@ -35,7 +35,7 @@ class Found(Struct):
             self.failure = self.failure or failure
 
 
-def is_unread(stored: Ruleset, listed: RulesetDetails) -> bool:
+def _is_unread(stored: Ruleset, listed: RulesetDetails) -> bool:
     """Whether the listing may be of a version that has not been read."""
     return (
         stored.state != "present"
@@ -51,7 +51,7 @@ def is_unread(stored: Ruleset, listed: RulesetDetails) -> bool:
 def _is_known(whole: RulesetDetails | None, stored: Ruleset | None, listed: RulesetDetails) -> bool:
     """Whether the version whose settings we have is the one that the sweep's query saw."""
     if whole is None:
-        return stored is not None and not is_unread(stored, listed)
+        return stored is not None and not _is_unread(stored, listed)
     return None in (whole.updated_at, listed.updated_at) or whole.updated_at == listed.updated_at
 
 
@@ -59,26 +59,31 @@ class RulesetReader:
     def __init__(self, batch: Batch) -> None:
         self._batch = batch
         self._stored: dict[int, Ruleset | None] = {}
+        self._reached_before: defaultdict[int, set[int]] = defaultdict(set)
         self._reading: defaultdict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._read: dict[int, RulesetDetails] = {}
         self._missing: set[int] = set()
 
-    async def load(self, ids: set[int]) -> None:
+    async def load(self, shown: dict[int, Shown]) -> None:
+        """Look up what is stored for the whole batch at once."""
+        for use in await self._batch.context.store.scan(rulesets.uses, list(shown)):
+            self._reached_before[use.repository_id].add(use.ruleset_id)
+        listed = {ruleset.id for each in shown.values() for ruleset in each.rulesets or ()}
+        await self._look_up(listed.union(*self._reached_before.values()))
+
+    async def _look_up(self, ids: set[int]) -> None:
         if wanted := list(ids - self._stored.keys()):
             account_id = self._batch.installation.account_id
             found = await self._batch.context.store.scan(rulesets.of_account, account_id, wanted)
             self._stored |= {id: found.get(id) for id in wanted}
 
-    async def read(
-        self, repository_id: int, shown: Shown, requiring: Collection[int], known: set[int]
-    ) -> Found:
-        """`known` are the rulesets that reached the repository when it was last read."""
+    async def read(self, repository_id: int, shown: Shown, requiring: Collection[int]) -> Found:
         found, listing = Found(), shown.rulesets
         with found.noting_failure():
             if listing is None:
                 listing = await self._batch.rest(shown.name).rulesets()
-                await self.load({each.id for each in listing})
-            for id in known - {each.id for each in listing}:
+                await self._look_up({each.id for each in listing})
+            for id in self._reached_before[repository_id] - {each.id for each in listing}:
                 if await self._is_gone(shown.name, id):
                     found.facts.append(RulesetUnlisted(id, repository_id))
         for listed in listing or ():
@@ -98,7 +103,11 @@ class RulesetReader:
         async with self._reading[listed.id]:
             if whole := self._read.get(listed.id):
                 return whole
-            if stored is None or is_unread(stored, listed) or (is_requiring and batch.is_requested):
+            if (
+                stored is None
+                or _is_unread(stored, listed)
+                or (is_requiring and batch.is_requested)
+            ):
                 whole = await batch.rest(name).ruleset(listed.id)
             elif is_requiring:
                 # GitHub does not promise that a change of the bypass list moves the ruleset's time.
@@ -109,7 +118,7 @@ class RulesetReader:
             return whole
 
     async def _is_gone(self, name: str, id: int) -> bool:
-        """Absence from a listing proves nothing, until a direct read bears out one of the batch."""
+        """Absence from a listing counts once a direct read, for any of the batch, agrees."""
         stored = self._stored[id]
         if stored is None or stored.state != "present":
             return True

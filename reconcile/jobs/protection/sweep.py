@@ -21,33 +21,26 @@ async def sweep(context: JobContext) -> None:
     assert installation is not None
     shown = await _query(context, installation)
     await files.from_sweep(context, {id: each.watched for id, each in shown.items()})
-    known = await store.scan(protection.known, list(shown))
+    protections = await store.scan(protection.by_repository, list(shown))
     held = await store.scan(protection.count_repositories, installation.id, RECHECKED_DAILY_FROM)
     batch = Batch(context, installation, held)
     branches, rulesets = BranchReader(batch, [*shown.values()]), RulesetReader(batch)
-    await rulesets.load(
-        {listed.id for each in shown.values() for listed in each.rulesets or ()}.union(
-            *known.ruleset_ids.values()
-        )
-    )
+    await rulesets.load(shown)
 
     async def conclude(repository: Repository) -> list[Fact]:
         """What was found is stored even if a later part fails."""
-        id, seen, stored = repository.id, shown[repository.id], known.protections[repository.id]
+        id, seen, stored = repository.id, shown[repository.id], protections[repository.id]
         if seen.branch is None and not seen.is_empty:
             seen = seen._replace(branch=await batch.rest(seen.name).default_branch())
             await context.add_facts(id, DefaultBranchRead(id, seen.branch))
         try:
-            evidence, confirmed_at = await branches.read(seen, stored)
+            evidence = await branches.read(seen, stored)
         except GitHubError:
             if shows_no_requirement(seen) and stored.pull_request != "not_required":
                 await context.add_facts(id, ProtectionDoubted(id))
             raise
-        found = await rulesets.read(id, seen, evidence.rules, known.ruleset_ids[id])
-        has_classic = evidence.classic != verdicts.OFF
-        environments, failure = await read_environments(
-            batch, seen, stored, has_classic=has_classic
-        )
+        found = await rulesets.read(id, seen, evidence.rules)
+        environments, failure = await read_environments(batch, seen, stored, evidence)
         read = ProtectionRead(
             repository_id=id,
             branch=seen.branch,
@@ -55,7 +48,7 @@ async def sweep(context: JobContext) -> None:
             required_by=dict(evidence.rules),
             up_to_date=found.up_to_date,
             classic_exempts_app=evidence.classic.exempts_app,
-            confirmed_at=confirmed_at,
+            confirmed_at=evidence.confirmed_at,
             environments=environments,
         )
         await context.add_facts(id, *found.facts, read)

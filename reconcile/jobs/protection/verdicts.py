@@ -14,10 +14,6 @@ class Classic(Struct, frozen=True):
     requires: int | Literal["off", "unreadable", "no_pull_request"] = "off"
     exempts_app: bool | None = None
 
-    @property
-    def approvals(self) -> int | None:
-        return self.requires if isinstance(self.requires, int) else None
-
 
 OFF = Classic()
 
@@ -28,17 +24,20 @@ class Evidence(Struct, frozen=True):
     classic: Classic = OFF
     is_empty: bool = False
     plan_lacks_rules: bool = False
+    # When REST last bore out GraphQL's word that no pull request is required.
+    confirmed_at: float = 0
 
 
 def protection(evidence: Evidence) -> Verdict:
     if evidence.is_empty:
         return Verdict("unknown", "empty_repository")
-    classic = evidence.classic.approvals
+    requires = evidence.classic.requires
+    classic = requires if isinstance(requires, int) else None
     if evidence.rules:
         return Verdict("required", "ruleset", max(*evidence.rules.values(), classic or 0))
     if classic is not None:
         return Verdict("required", "classic", classic)
-    if evidence.classic.requires == "unreadable":
+    if requires == "unreadable":
         return Verdict("unknown", "classic_unreadable")
     return Verdict("not_required", "plan_unavailable" if evidence.plan_lacks_rules else "no_rule")
 
