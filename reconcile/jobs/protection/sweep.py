@@ -71,14 +71,10 @@ async def _query(context: JobContext, installation: Installation) -> dict[int, S
             continue
         if shown.name != repository.name or shown.is_archived:
             await context.add_facts(id, RepositoryRead(id, shown.name, shown.is_archived))
-        if _owner(shown.name) != _owner(repository.name):
+        if not repository.shares_owner_with(shown.name):
             # A public repository stays readable after a transfer, under its new owner's rules.
             context.set_outcome(id, Transient("GitHub shows it under another owner's name"))
         elif not shown.is_archived:
             found[id] = shown
             await context.add_facts(id, DefaultBranchRead(id, shown.branch))
     return found
-
-
-def _owner(name: str) -> str:
-    return name.partition("/")[0].lower()
