@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Collection
 from contextlib import asynccontextmanager
+from itertools import islice
 from pathlib import Path
 from statistics import median
 
@@ -13,13 +14,19 @@ from benchmarks.service import GITHUB_LATENCY_SECONDS, NO_TIMERS, Hookstate, ser
 from benchmarks.sizes import Sizes
 from benchmarks.spending import spent
 from fixtures.github import GitHub, Pull, Repository
+from reconcile.conflicts.line_digests import MOST_LINES
+from reconcile.conflicts.proof import LARGEST_FILE_BYTES
+from store.apply.pull_order import API_LAG_SECONDS
 
 TIMED_PUSHES = 3
 NEW_CONFLICTS, STANDING_CONFLICTS = 10, 50
 FILES_FOR_EACH_REPOSITORY = 10
 BURST, BURST_PAUSE_SECONDS = 50, 0.02
 STALE_ANSWERS = 2
+LARGE_FOLDER = 3000
 REFUSED_CLAIMS = 100
+# A push costs one more request this much later, for the watched files. It is counted too.
+FOLLOW_UP_SECONDS = API_LAG_SECONDS + 1
 
 
 async def measure(folder: Path, sizes: Sizes) -> AsyncIterator[Row]:
@@ -51,6 +58,7 @@ async def measure(folder: Path, sizes: Sizes) -> AsyncIterator[Row]:
             delay < 2 and requests <= usual + 1,
         )
 
+        await hookstate.idle(horizon=FOLLOW_UP_SECONDS)
         under = f"GitHub requests after a base push under {many} open pull requests"
         victims = list(new.pulls.values())[:: many // NEW_CONFLICTS]
         requests = await _requests_for(github, _pushing(hookstate, github, new, victims))
@@ -74,9 +82,14 @@ async def measure(folder: Path, sizes: Sizes) -> AsyncIterator[Row]:
         )
         async for row in _asking(hookstate, github):
             yield row
+        await _merge_the_largest(hookstate, github)
         memory = hookstate.peak_megabytes()
         yield Row(
-            "Peak memory through those merges", "Under 170 MB", f"{memory:.0f} MB", memory < 170
+            f"Peak memory through those merges, then {STANDING_CONFLICTS} in a folder of "
+            f"{LARGE_FOLDER:,} files and one of the largest file that is merged",
+            "Under 170 MB",
+            f"{memory:.0f} MB",
+            memory < 170,
         )
 
 
@@ -112,6 +125,23 @@ async def _asking(hookstate: Hookstate, github: GitHub) -> AsyncIterator[Row]:
     )
 
 
+async def _merge_the_largest(hookstate: Hookstate, github: GitHub) -> None:
+    width = LARGEST_FILE_BYTES // MOST_LINES - 1
+    longest = "".join(f"\n{line:0{width}}" for line in range(MOST_LINES - 1))
+    files = {f"lib/module{number}.py": f"\n{number}" for number in range(LARGE_FOLDER)}
+    with github.quietly():
+        repository = _repository(github, 0)
+        repository.push(files=files | {"lockfile": longest})
+        edited = dict(islice(files.items(), STANDING_CONFLICTS)) | {"lockfile": longest}
+        for path, text in edited.items():
+            repository.push(files={"lib/notes.txt": path})  # so that each has its own merge base
+            repository.open_pull(files={path: "head" + text})
+        repository.push(files={path: "base" + text for path, text in edited.items()})
+    await hookstate.reconcile("installations")
+    await hookstate.idle(horizon=2)
+    _expect_true_triggers(hookstate, repository)
+
+
 async def with_stale_answers(folder: Path, sizes: Sizes) -> Row:
     github = GitHub()
     with github.quietly():
@@ -137,9 +167,7 @@ async def with_stale_answers(folder: Path, sizes: Sizes) -> Row:
 
 @asynccontextmanager
 async def _watching(folder: Path, github: GitHub, **settings: object) -> AsyncIterator[Hookstate]:
-    # Watched files are read 10 s after a push, which would land in the next one's count.
-    settings |= NO_TIMERS | {"WATCHED_FILES": "none"}
-    async with github, serving(folder, github, **settings) as hookstate:
+    async with github, serving(folder, github, **NO_TIMERS, **settings) as hookstate:
         await hookstate.idle()
         github.latency, github.webhook_url = GITHUB_LATENCY_SECONDS, hookstate.server.webhook_url
         yield hookstate
@@ -183,7 +211,9 @@ async def _until_trigger(
     began = time.perf_counter()
     await github.deliver()
     await hookstate.get("/v1/events", cursor=cursor, type="conflict.detected", wait=30)
-    cost = time.perf_counter() - began, spent(github.requests).requests
+    # Any read of watched files so soon follows from an earlier push.
+    own = (each for each in github.requests if "query Files" not in each.query)
+    cost = time.perf_counter() - began, spent(own).requests
     _expect_true_triggers(hookstate, repository)
     await hookstate.idle(horizon=0.6)
     return cost
@@ -201,7 +231,7 @@ async def _pushing(
         _push(repository, victims if push == pushes else [])
         await github.deliver()
         await asyncio.sleep(BURST_PAUSE_SECONDS)
-    await hookstate.idle(horizon=4)
+    await hookstate.idle(horizon=FOLLOW_UP_SECONDS)
     _expect_true_triggers(hookstate, repository)
 
 
