@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
-from typing import TypeVar, cast
+from typing import TypeVar
 
 Item = TypeVar("Item")
 T = TypeVar("T")
@@ -18,8 +18,6 @@ async def map_concurrently(
         async with turns:
             return await call(item)
 
-    results = await asyncio.gather(*map(in_turn, items), return_exceptions=True)
-    for result in results:
-        if isinstance(result, BaseException):
-            raise result
-    return cast(list[T], results)
+    tasks = [asyncio.create_task(in_turn(item)) for item in items]
+    await asyncio.gather(*tasks, return_exceptions=True)
+    return [task.result() for task in tasks]

@@ -3,7 +3,8 @@
 import asyncio
 import hashlib
 import zlib
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections import UserDict
+from collections.abc import Hashable, Iterable, Mapping
 from functools import cache
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
@@ -69,23 +70,11 @@ class CannotMerge(Transient):
     """Something that a merge needs is missing or past a limit. Its message quotes no file."""
 
 
-class PackedTrees(Mapping[str, Tree]):
-    """Unpacks a tree only while it is in use. Unpacked, they take ten times the memory."""
-
-    def __init__(self) -> None:
-        self.packed: dict[str, bytes] = {}
+class PackedTrees(UserDict[str, Any]):
+    """Takes trees packed, and unpacks one only for its use, as that takes ten times the memory."""
 
     def __getitem__(self, oid: str) -> Tree:
-        return msgspec.msgpack.decode(zlib.decompress(self.packed[oid]), type=dict[bytes, Entry])
-
-    def __contains__(self, oid: object) -> bool:
-        return oid in self.packed
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.packed)
-
-    def __len__(self) -> int:
-        return len(self.packed)
+        return msgspec.msgpack.decode(zlib.decompress(self.data[oid]), type=dict[bytes, Entry])
 
 
 @cache
@@ -113,12 +102,12 @@ class GitObjects:
         found, wanted = self._recall_all(_TREES, oids)
         count, largest = TREES_IN_A_FIRST_QUERY, 1
         while wanted:
-            nodes, wanted = await self._fetch(TREE, _Tree, wanted[:count]), wanted[count:]
+            nodes, wanted = await self._query(TREE, _Tree, wanted[:count]), wanted[count:]
             for oid, node in nodes.items():
                 if (entries := (node.tree or node).entries) is not None:
                     tree = {each.name_raw: Entry(each.mode, each.oid) for each in entries}
-                    found[oid] = zlib.compress(msgspec.msgpack.encode(tree), level=1)
-                    self.remember(_TREES, oid, found[oid])
+                    packed = zlib.compress(msgspec.msgpack.encode(tree), level=1)
+                    found[oid] = self.remember(_TREES, oid, packed)
                     largest = max(largest, len(tree))
             count = min(TREES_IN_A_QUERY, 1 + ENTRIES_IN_A_QUERY // largest)
             del nodes  # or it would stay in memory beside the next answer
@@ -126,28 +115,22 @@ class GitObjects:
 
     async def sizes(self, oids: Iterable[str]) -> dict[str, int]:
         found, wanted = self._recall_all(_SIZES, oids)
-        for start in range(0, len(wanted), SIZES_IN_A_QUERY):
-            batch = wanted[start : start + SIZES_IN_A_QUERY]
-            for oid, node in (await self._fetch(SIZE, _Size, batch)).items():
-                found[oid] = node.byte_size
-                self.remember(_SIZES, oid, node.byte_size)
+        for oid, node in (await self._fetch(SIZE, _Size, wanted, SIZES_IN_A_QUERY)).items():
+            found[oid] = self.remember(_SIZES, oid, node.byte_size)
         return found
 
     async def blobs(self, sizes: Mapping[str, int]) -> dict[str, LineDigests]:
         """GraphQL gives many at once, but only as decoded text. REST gives the others' bytes."""
         found, wanted = self._recall_all(_BLOBS, sizes)
         small = [oid for oid in wanted if sizes[oid] <= LONGEST_TEXT_BYTES]
-        texts: dict[str, _Text] = {}
-        for start in range(0, len(small), BLOBS_IN_A_QUERY):
-            texts |= await self._fetch(TEXT, _Text, small[start : start + BLOBS_IN_A_QUERY])
+        texts = await self._fetch(TEXT, _Text, small, BLOBS_IN_A_QUERY)
         for oid in wanted:
             try:
-                found[oid] = await self._digests(oid, texts.pop(oid, _Text(None)).text)
+                digests = await self._digests(oid, texts.pop(oid, _Text(None)).text)
+                found[oid] = self.remember(_BLOBS, oid, digests)
             except GitHubError as failure:
                 # Its traceback would keep the file's content in memory.
                 self._failures[oid] = failure.with_traceback(None)
-            else:
-                self.remember(_BLOBS, oid, found[oid])
         return found
 
     async def _digests(self, oid: str, text: str | None) -> LineDigests:
@@ -162,11 +145,8 @@ class GitObjects:
             return content
         raise Transient("GitHub gave a file's content that does not match its id")
 
-    async def get(self, path: str, shape: type[T], **variables: str) -> T:
-        """A REST answer from under this repository's path."""
-        return await self._client.get_uncached(
-            "/repos/{owner}/{repo}/" + path, shape, **path_of(self._name), **variables
-        )
+    async def get(self, route: str, shape: type[T], **variables: str) -> T:
+        return await self._client.get_uncached(route, shape, **path_of(self._name), **variables)
 
     def missing(self, oid: str) -> CannotMerge:
         reason = self._failures.get(oid, Unreadable([]))
@@ -175,15 +155,22 @@ class GitObjects:
     def recall(self, cache: Cache[T], key: Hashable) -> T | None:
         return cache.get(self._client.github, self._id, key)
 
-    def remember(self, cache: Cache[T], key: Hashable, value: T) -> None:
+    def remember(self, cache: Cache[T], key: Hashable, value: T) -> T:
         cache.put(self._client.github, self._id, key, value)
+        return value
 
     def _recall_all(self, cache: Cache[T], oids: Iterable[str]) -> tuple[dict[str, T], list[str]]:
         known = {oid: self.recall(cache, oid) for oid in sorted(set(oids))}
         found = {oid: value for oid, value in known.items() if value is not None}
         return found, [oid for oid in known if oid not in found]
 
-    async def _fetch(self, fields: str, shape: type[T], oids: list[str]) -> dict[str, T]:
+    async def _fetch(self, fields: str, shape: type[T], oids: list[str], most: int) -> dict[str, T]:
+        found: dict[str, T] = {}
+        for start in range(0, len(oids), most):
+            found |= await self._query(fields, shape, oids[start : start + most])
+        return found
+
+    async def _query(self, fields: str, shape: type[T], oids: list[str]) -> dict[str, T]:
         """In one query, or in halves where GitHub finds that too heavy."""
         aliases = {f"o{n}": oid for n, oid in enumerate(oids)}
         try:
@@ -191,14 +178,13 @@ class GitObjects:
                 query(fields, len(oids)), _Objects, repository=self._node_id, **aliases
             )
         except TooHeavy as failure:
-            if len(oids) == 1:
-                self._failures[oids[0]] = failure
-                self._too_heavy += 1
-                if self._too_heavy >= OUTAGE_AFTER:
-                    raise
-                return {}
-            first = await self._fetch(fields, shape, oids[: len(oids) // 2])
-            return first | await self._fetch(fields, shape, oids[len(oids) // 2 :])
+            if len(oids) > 1:
+                return await self._fetch(fields, shape, oids, most=(len(oids) + 1) // 2)
+            self._failures[oids[0]] = failure
+            self._too_heavy += 1
+            if self._too_heavy >= OUTAGE_AFTER:
+                raise
+            return {}
         if answer.node is None:
             raise Unreadable(errors)
         found = {}

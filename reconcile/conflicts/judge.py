@@ -3,8 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from reconcile.conflicts.decision import Earlier, Evidence, Pace, decide, needs_merge
 from reconcile.conflicts.git_objects import CannotMerge, GitObjects
 from reconcile.conflicts.merge_bases import Pair
@@ -78,9 +76,9 @@ class Judge:
         for outcome in made.values():
             if isinstance(outcome, GitHubError) and is_access_lost(outcome):
                 raise outcome
-        pace = Pace(self._clock(), self._settle, jitter=self._jitter)
+        now = self._clock()
         return [
-            self._judged(read, made[each] if isinstance(each, Pair) else each, pace)
+            self._judged(read, made[each] if isinstance(each, Pair) else each, now)
             for read, each in zip(reads, wanted, strict=True)
         ]
 
@@ -106,7 +104,7 @@ class Judge:
             return CannotMerge(BEHIND_ITS_WEBHOOKS)
         return known or Pair(head, base)
 
-    def _judged(self, read: Read, outcome: Merge | GitHubError | None, pace: Pace) -> Judged:
+    def _judged(self, read: Read, outcome: Merge | GitHubError | None, now: float) -> Judged:
         stored, node = read.stored, read.node
         base = self._branch(read, node.base_ref_name)
         failure = outcome if isinstance(outcome, GitHubError) else None
@@ -118,9 +116,11 @@ class Judge:
             merge=outcome if isinstance(outcome, Merge) else None,
             error=f"the merge could not be made: {failure}" if failure else None,
             blocked_until=failure.until if isinstance(failure, Wait) else 0,
-            tip_in_doubt_for=tip_doubt_seconds(base, node.base_tip, pace.now),
+            tip_in_doubt_for=tip_doubt_seconds(base, node.base_tip, now),
         )
-        judgement = decide(_earlier(read), evidence, replace(pace, eager=read.eager))
+        judgement = decide(
+            _earlier(read), evidence, Pace(now, self._settle, read.eager, self._jitter)
+        )
         fact = PullRead(read.repository.id, node.details(), node.head_tip, node.base_tip, judgement)
         return Judged(fact, failure)
 

@@ -7,9 +7,11 @@ comparison of the two tips therefore settles it for every pull request on that b
 
 from collections import Counter
 from collections.abc import Collection
+from functools import partial
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from reconcile.concurrency import map_concurrently
 from reconcile.conflicts.cache import Cache
@@ -17,6 +19,7 @@ from reconcile.conflicts.git_objects import GitObjects
 from reconcile.github.failures import GitHubError
 from store.scalars import Text
 
+ROUTE = "/repos/{owner}/{repo}/compare/{basehead}"
 COMPARISONS_AT_ONCE = 5
 
 
@@ -58,9 +61,7 @@ async def merge_bases(
     for pair, old in outdated.items():
         arrived = arrivals.get(Pair(pair.base, old.base))
         if isinstance(arrived, _Comparison) and _still_holds(old, arrived):
-            objects.remember(
-                _COMPARISONS, pair.head, _Comparison(pair.base, old.merge_base, old.ahead)
-            )
+            objects.remember(_COMPARISONS, pair.head, replace(old, base=pair.base))
     return {
         pair: found.merge_base if isinstance(found, _Comparison) else found
         for pair, found in (await _compare_all(objects, pairs)).items()
@@ -77,22 +78,19 @@ def _still_holds(old: _Comparison, arrived: _Comparison) -> bool:
 async def _compare_all(
     objects: GitObjects, pairs: Collection[Pair]
 ) -> dict[Pair, _Comparison | GitHubError]:
-    async def compare(pair: Pair) -> tuple[Pair, _Comparison | GitHubError]:
-        try:
-            return pair, await _compare(objects, pair)
-        except GitHubError as failure:
-            return pair, failure
-
-    return dict(await map_concurrently(compare, pairs, COMPARISONS_AT_ONCE))
+    found = await map_concurrently(partial(_compare, objects), pairs, COMPARISONS_AT_ONCE)
+    return dict(zip(pairs, found, strict=True))
 
 
-async def _compare(objects: GitObjects, pair: Pair) -> _Comparison:
+async def _compare(objects: GitObjects, pair: Pair) -> _Comparison | GitHubError:
     known = objects.recall(_COMPARISONS, pair.head)
     if known and known.base == pair.base:
         return known
-    answer = await objects.get("compare/{basehead}", _Answer, basehead=f"{pair.base}...{pair.head}")
+    try:
+        answer = await objects.get(ROUTE, _Answer, basehead=f"{pair.base}...{pair.head}")
+    except GitHubError as failure:
+        return failure
     ahead = frozenset(commit.sha for commit in answer.commits)
     is_whole = len(ahead) == answer.total_commits
     comparison = _Comparison(pair.base, answer.merge_base_commit.sha, ahead if is_whole else None)
-    objects.remember(_COMPARISONS, pair.head, comparison)
-    return comparison
+    return objects.remember(_COMPARISONS, pair.head, comparison)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ingest.events.pulls import Base, Head
 from reconcile.concurrency import map_concurrently
 from reconcile.conflicts.decision import needs_nudge
 from reconcile.conflicts.judge import Read
@@ -17,17 +18,9 @@ ROUTE = "/repos/{owner}/{repo}/pulls/{pull_number}"
 MOST_IN_A_PASS = 20
 
 
-class _Head(Struct):
-    sha: str
-
-
-class _Base(Struct):
-    ref: str
-
-
-class RestPull(Struct):
-    head: _Head
-    base: _Base
+class _RestPull(Struct):
+    head: Head
+    base: Base
     mergeable: bool | None
 
 
@@ -48,10 +41,10 @@ async def nudge(context: JobContext, reads: Sequence[Read]) -> list[Read]:
     client = context.github.installation(context.lease.installation_id, None, priority)
 
     async def ask(read: Read) -> Read:
-        node = read.node
+        read, node = read._replace(was_nudged=True), read.node
         path = path_of(node.repository.name_with_owner)
         try:
-            rest = await client.get_uncached(ROUTE, RestPull, pull_number=node.number, **path)
+            rest = await client.get_uncached(ROUTE, _RestPull, pull_number=node.number, **path)
         except GitHubError:
             # GraphQL's answer is still good, and it is asked again in any case.
             return read
@@ -60,6 +53,4 @@ async def nudge(context: JobContext, reads: Sequence[Read]) -> list[Read]:
             node = replace(node, mergeable="MERGEABLE" if rest.mergeable else "CONFLICTING")
         return read._replace(node=node)
 
-    return await map_concurrently(
-        ask, [r._replace(was_nudged=True) for r in reads], REST_CALLS_AT_ONCE
-    )
+    return await map_concurrently(ask, reads, REST_CALLS_AT_ONCE)

@@ -8,6 +8,8 @@ import asyncio
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from itertools import chain
+from typing import NamedTuple
 
 from reconcile.conflicts.cache import Cache
 from reconcile.conflicts.git_objects import CannotMerge, GitObjects, PackedTrees
@@ -25,11 +27,21 @@ LEAST_FILE_BYTES = 20_000
 # Past these, a merge in which nothing else conflicts cannot be made.
 LARGEST_FILE_BYTES = 5_000_000
 MOST_TEXT_BYTES = 64_000_000
+MOST_FILES = MOST_TEXT_BYTES // LEAST_FILE_BYTES
 MOST_FOLDERS, DEEPEST_FOLDER = 3000, 64
 MERGES_AT_ONCE = 50
 
 # Whether three blobs conflict.
 _VERDICTS: Cache[bool] = Cache(bool, megabytes=2)
+
+
+class _File(NamedTuple):
+    """One whose text has to be merged."""
+
+    cost: int
+    path: bytes
+    # Each side's blob id and size, after the merge base's if it has the file.
+    blobs: tuple[tuple[str, int], ...]
 
 
 @dataclass
@@ -38,15 +50,21 @@ class _Attempt:
     merge_base: str
     walk: Walk = field(default_factory=Walk)
     # The text merges still to make, smallest first.
-    portions: list[list[TextMerge]] = field(default_factory=list)
+    portions: list[list[_File]] = field(default_factory=list)
     # Why some part of the merge was not made.
     gap: GitHubError | None = None
+
+    def wants_more_text(self) -> bool:
+        if not self.portions:
+            return False
+        return not (self.walk.conflicts and _is_large(self.portions[0]))
 
     def outcome(self) -> Merge | GitHubError:
         """One conflict proves it, but only a whole merge is clean."""
         if self.gap and not self.walk.conflicts:
             return self.gap
-        files = sorted(map(_as_text, self.walk.conflicts))
+        # git's names are bytes. One that is not UTF-8 is shown with escapes such as `\xff`.
+        files = sorted(path.decode(errors="backslashreplace") for path in self.walk.conflicts)
         is_complete = not (self.gap or self.portions) and len(files) <= MOST_FILES_LISTED
         return Merge(*self.pair, self.merge_base, files[:MOST_FILES_LISTED], is_complete)
 
@@ -89,23 +107,24 @@ async def _walk_trees(objects: GitObjects, attempts: list[_Attempt]) -> None:
                 each.gap = CannotMerge("both sides changed too many folders")
         attempts = [each for each in attempts if each.walk.missing_trees and not each.gap]
         missing = (oid for each in attempts for oid in each.walk.missing_trees)
-        trees.packed |= await objects.trees(missing)
+        trees.update(await objects.trees(missing))
         for each in attempts:
-            if absent := each.walk.missing_trees - trees.packed.keys():
+            if absent := each.walk.missing_trees - trees.data.keys():
                 each.gap = objects.missing(min(absent))
         if not (attempts := [each for each in attempts if not each.gap]):
             return
 
 
 async def _merge_texts(objects: GitObjects, attempts: list[_Attempt]) -> None:
-    most_files = MOST_TEXT_BYTES // LEAST_FILE_BYTES
-    files = (file for each in attempts for file in each.walk.text_merges[: most_files + 1])
-    sizes = await objects.sizes(oid for file in files for oid in _blobs_of(file))
     for each in attempts:
-        _plan(objects, each, each.walk.text_merges[: most_files + 1], sizes)
-    while due := [each for each in attempts if _wants_more(each, sizes)]:
+        del each.walk.text_merges[MOST_FILES + 1 :]
+    files = chain(*(each.walk.text_merges for each in attempts))
+    sizes = await objects.sizes(oid for file in files for oid in _oids(file))
+    for each in attempts:
+        each.portions = list(_in_portions(_within_limits(objects, each, sizes)))
+    while due := [each for each in attempts if each.wants_more_text()]:
         portions = [each.portions.pop(0) for each in due]
-        verdicts = await _verdicts(objects, [file for part in portions for file in part], sizes)
+        verdicts = await _verdicts(objects, chain(*portions))
         for each, portion in zip(due, portions, strict=True):
             for file in portion:
                 if isinstance(verdict := verdicts[file], GitHubError):
@@ -115,97 +134,78 @@ async def _merge_texts(objects: GitObjects, attempts: list[_Attempt]) -> None:
         attempts = [each for each in attempts if not each.walk.conflicts]
 
 
-def _plan(
-    objects: GitObjects, attempt: _Attempt, files: list[TextMerge], sizes: Mapping[str, int]
-) -> None:
-    readable = []
-    for file in files:
-        oids = _blobs_of(file)
-        if absent := [oid for oid in oids if oid not in sizes]:
+def _within_limits(
+    objects: GitObjects, attempt: _Attempt, sizes: Mapping[str, int]
+) -> Iterator[_File]:
+    """Cheapest first. Any that is left out leaves a gap."""
+    files = []
+    for file in attempt.walk.text_merges:
+        if absent := [oid for oid in _oids(file) if oid not in sizes]:
             attempt.gap = objects.missing(absent[0])
-        elif any(sizes[oid] > LARGEST_FILE_BYTES for oid in oids):
-            attempt.gap = CannotMerge(
-                f"both sides changed a file over {LARGEST_FILE_BYTES:,} bytes"
-            )
+        elif any(sizes[oid] > LARGEST_FILE_BYTES for oid in _oids(file)):
+            attempt.gap = _too_large(f"{LARGEST_FILE_BYTES:,} bytes")
         else:
-            readable.append(file)
-    kept, total = [], 0
-    for file in sorted(readable, key=lambda file: _cost(file, sizes)):
-        total += _cost(file, sizes)
-        if total > MOST_TEXT_BYTES:
+            blobs = tuple((oid, sizes[oid]) for oid in _oids(file))
+            cost = max(LEAST_FILE_BYTES, sum(size for _, size in blobs))
+            files.append(_File(cost, file.path, blobs))
+    total = 0
+    for each in sorted(files):
+        if (total := total + each.cost) > MOST_TEXT_BYTES:
             attempt.gap = CannotMerge("both sides changed too much text")
-            break
-        kept.append(file)
-    attempt.portions = list(_in_portions(kept, sizes))
+            return
+        yield each
 
 
-def _wants_more(attempt: _Attempt, sizes: Mapping[str, int]) -> bool:
-    if not attempt.portions:
-        return False
-    return not attempt.walk.conflicts or _cost(attempt.portions[0][0], sizes) <= TEXT_BUDGET_BYTES
-
-
-async def _verdicts(
-    objects: GitObjects, files: list[TextMerge], sizes: Mapping[str, int]
-) -> dict[TextMerge, bool | GitHubError]:
-    verdicts: dict[TextMerge, bool | GitHubError] = {}
-    for file in files:
-        if (known := objects.recall(_VERDICTS, _blobs_of(file))) is not None:
-            verdicts[file] = known
-    unknown = [file for file in dict.fromkeys(files) if file not in verdicts]
-    for portion in _in_portions(unknown, sizes):
-        is_large = _cost(portion[0], sizes) > TEXT_BUDGET_BYTES
-        async with objects.large_files_lock if is_large else nullcontext():
-            verdicts |= await _merge_portion(objects, portion, sizes)
+async def _verdicts(objects: GitObjects, files: Iterable[_File]) -> dict[_File, bool | GitHubError]:
+    known = {file: objects.recall(_VERDICTS, file.blobs) for file in files}
+    verdicts: dict[_File, bool | GitHubError] = {f: v for f, v in known.items() if v is not None}
+    for portion in _in_portions([file for file in known if file not in verdicts]):
+        async with objects.large_files_lock if _is_large(portion) else nullcontext():
+            blobs = await objects.blobs(dict(chain(*(file.blobs for file in portion))))
+            for file in portion:
+                verdicts[file] = await _verdict(objects, file, blobs)
+            del blobs  # or they would stay in memory beside the next portion
     return verdicts
 
 
-async def _merge_portion(
-    objects: GitObjects, files: list[TextMerge], sizes: Mapping[str, int]
-) -> dict[TextMerge, bool | GitHubError]:
-    verdicts: dict[TextMerge, bool | GitHubError] = {}
-    blobs = await objects.blobs({oid: sizes[oid] for file in files for oid in _blobs_of(file)})
-    for file in files:
-        if absent := [oid for oid in _blobs_of(file) if oid not in blobs]:
-            verdicts[file] = objects.missing(absent[0])
-        elif any(blobs[oid] == TOO_LONG for oid in _blobs_of(file)):
-            verdicts[file] = CannotMerge(f"both sides changed a file over {MOST_LINES:,} lines")
-        else:
-            verdicts[file] = conflicts = await asyncio.to_thread(_text_conflicts, file, blobs)
-            objects.remember(_VERDICTS, _blobs_of(file), conflicts)
-    return verdicts
+async def _verdict(
+    objects: GitObjects, file: _File, blobs: Mapping[str, LineDigests]
+) -> bool | GitHubError:
+    if absent := [oid for oid, _ in file.blobs if oid not in blobs]:
+        return objects.missing(absent[0])
+    texts = [blobs[oid] for oid, _ in file.blobs]
+    if TOO_LONG in texts:
+        return _too_large(f"{MOST_LINES:,} lines")
+    return objects.remember(_VERDICTS, file.blobs, await asyncio.to_thread(_conflict, texts))
 
 
-def _text_conflicts(file: TextMerge, blobs: Mapping[str, LineDigests]) -> bool:
+def _conflict(texts: list[LineDigests]) -> bool:
     # libgit2 takes 15 MB and 80 ms to load, which only a process that merges should pay.
     from reconcile.conflicts.text_merge import text_conflicts
 
-    base = blobs[file.base] if file.base else line_digests(b"")
-    return text_conflicts(base, blobs[file.ours], blobs[file.theirs])
+    *base, ours, theirs = texts
+    return text_conflicts(base[0] if base else line_digests(b""), ours, theirs)
 
 
-def _in_portions(files: Iterable[TextMerge], sizes: Mapping[str, int]) -> Iterator[list[TextMerge]]:
+def _in_portions(files: Iterable[_File]) -> Iterator[list[_File]]:
     """Each within the budget, or a single file."""
-    portion: list[TextMerge] = []
-    spent = 0
+    portion: list[_File] = []
     for file in files:
-        if portion and spent + _cost(file, sizes) > TEXT_BUDGET_BYTES:
+        if portion and sum(each.cost for each in [*portion, file]) > TEXT_BUDGET_BYTES:
             yield portion
-            portion, spent = [], 0
+            portion = []
         portion.append(file)
-        spent += _cost(file, sizes)
     if portion:
         yield portion
 
 
-def _blobs_of(file: TextMerge) -> tuple[str, ...]:
-    return (file.base, file.ours, file.theirs) if file.base else (file.ours, file.theirs)
+def _is_large(portion: list[_File]) -> bool:
+    return portion[0].cost > TEXT_BUDGET_BYTES
 
 
-def _cost(file: TextMerge, sizes: Mapping[str, int]) -> int:
-    return max(LEAST_FILE_BYTES, sum(sizes[oid] for oid in _blobs_of(file)))
+def _oids(file: TextMerge) -> list[str]:
+    return [oid for oid in (file.base, file.ours, file.theirs) if oid]
 
 
-def _as_text(path: bytes) -> str:
-    """git's names are bytes. One that is not UTF-8 is shown with escapes such as `\\xff`."""
-    return path.decode(errors="backslashreplace")
+def _too_large(limit: str) -> CannotMerge:
+    return CannotMerge(f"both sides changed a file over {limit}")

@@ -34,7 +34,7 @@ def fragment(paths: tuple[str, ...]) -> str:
     commit = f"target {{ ... on Commit {{ oid{entries} }} }}"
     return (
         "\nfragment WatchedFiles on Repository "
-        f"{{ isEmpty watched: defaultBranchRef {{ name {commit} }} }}"
+        f"{{ nameWithOwner isEmpty watched: defaultBranchRef {{ name {commit} }} }}"
     )
 
 
@@ -59,6 +59,7 @@ class _Branch(Node):
 
 
 class WatchedNode(Node, kw_only=True):
+    name_with_owner: Text
     is_empty: bool
     watched: _Branch | None = None
 
@@ -79,7 +80,7 @@ class Answer(NamedTuple):
 def without_texts(
     repository_id: int, answer: Answer, paths: tuple[str, ...], read_at: float
 ) -> FilesRead:
-    branch = answer.node.watched
+    name, branch = answer.node.name_with_owner, answer.node.watched
     # A missing file is null with NOT_FOUND at its own path. Any other error leaves a doubt.
     errors = [
         error
@@ -87,12 +88,13 @@ def without_texts(
         if not error.path or (error.path[2:3] == ["watched"] and not _is_missing_file(error))
     ]
     if answer.node.is_empty and branch is None and not errors:
-        return FilesRead(repository_id, read_at, None, None, dict.fromkeys(paths), {})
+        return FilesRead(repository_id, name, read_at, None, None, dict.fromkeys(paths), {})
     if errors or branch is None or branch.target is None:
         raise Unreadable(errors)
     commit = branch.target
     versions = {path: _version(commit.get(f"f{n}", {})) for n, path in enumerate(paths)}
-    return FilesRead(repository_id, read_at, branch.name, shaped(commit, _Commit).oid, versions, {})
+    tip = shaped(commit, _Commit).oid
+    return FilesRead(repository_id, name, read_at, branch.name, tip, versions, {})
 
 
 def _is_missing_file(error: GraphQLError) -> bool:

@@ -32,10 +32,11 @@ from store.vocabulary import Priority
 
 REPOSITORIES_IN_A_QUERY = 50
 
+Results = Mapping[int, FilesRead | GitHubError]
+
 
 async def read_all(context: JobContext) -> None:
-    if _is_wanted(context):
-        reader = _Reader(context.store, context.client, context.watched_files)
+    if reader := _reader_for(context):
         for repository_id, found in (await reader.read(context.lease.repositories)).items():
             if isinstance(found, GitHubError):
                 context.set_outcome(repository_id, found)
@@ -46,8 +47,7 @@ async def read_all(context: JobContext) -> None:
 
 async def from_sweep(context: JobContext, answers: Mapping[int, Answer]) -> None:
     """What cannot be read here is left to work of its own, so that the sweep does not fail."""
-    if _is_wanted(context):
-        reader = _Reader(context.store, context.client, context.watched_files)
+    if reader := _reader_for(context):
         results = await reader.complete(context.lease.repositories, answers)
         for repository_id, found in results.items():
             fact = found if isinstance(found, FilesRead) else LookAgain("files", repository_id)
@@ -66,9 +66,11 @@ async def read_now(
     await store.write(apply, Cause(start_serial=start_serial), [found])
 
 
-def _is_wanted(context: JobContext) -> bool:
+def _reader_for(context: JobContext) -> "_Reader | None":
     # Without Contents no push is delivered, so what was read could never be trusted.
-    return bool(context.watched_files) and not context.is_withheld("contents")
+    if not context.watched_files or context.is_withheld("contents"):
+        return None
+    return _Reader(context.store, context.client, context.watched_files)
 
 
 class _Reader:
@@ -78,9 +80,7 @@ class _Reader:
         self._reads: dict[int, FilesRead] = {}
         self._failures: dict[int, GitHubError] = {}
 
-    async def read(
-        self, repositories: Sequence[Repository]
-    ) -> Mapping[int, FilesRead | GitHubError]:
+    async def read(self, repositories: Sequence[Repository]) -> Results:
         answers = {}
         async for repository, node, errors in read_nodes(
             self._client, query(self._paths), WatchedNode, repositories, REPOSITORIES_IN_A_QUERY
@@ -93,7 +93,7 @@ class _Reader:
 
     async def complete(
         self, repositories: Sequence[Repository], answers: Mapping[int, Answer]
-    ) -> Mapping[int, FilesRead | GitHubError]:
+    ) -> Results:
         """Add the text of each version that is not stored yet."""
         stored = await self._store.read(files.versions, list(answers))
         lacking: dict[str, list[Repository]] = {path: [] for path in self._paths}
@@ -120,19 +120,15 @@ class _Reader:
         return {**self._reads, **self._failures}
 
     async def _add_texts(self, path: str, repositories: Sequence[Repository]) -> None:
+        client, at = self._client, f"HEAD:{path}"
         async for repository, node, _ in read_nodes(
-            self._client,
-            TEXT_QUERY,
-            TextNode,
-            repositories,
-            REPOSITORIES_IN_A_QUERY,
-            expression=f"HEAD:{path}",
+            client, TEXT_QUERY, TextNode, repositories, REPOSITORIES_IN_A_QUERY, expression=at
         ):
             read = self._reads[repository.id]
             version = read.files[path]
             assert version is not None
             shown = node.object.text if isinstance(node, TextNode) and node.object else None
-            objects = GitObjects(self._client, repository.id, repository.node_id, repository.name)
+            objects = GitObjects(client, repository.id, repository.node_id, repository.name)
             try:
                 text = _as_text(await objects.content(version.blob_sha, shown))
             except (Transient, Refused) as failure:

@@ -89,7 +89,7 @@ async def check(context: JobContext) -> None:
 
 
 async def sweep(context: JobContext) -> None:
-    ids = list(context.lease.subjects)
+    ids, repositories = list(context.lease.subjects), context.lease.repositories
     stored: dict[int, dict[int, Pull]] = {repository_id: {} for repository_id in ids}
     for pull in await context.store.scan(pulls.still_open, ids):
         stored[pull.repository_id][pull.number] = pull
@@ -102,12 +102,7 @@ async def sweep(context: JobContext) -> None:
     batch = ReadBatch(context, branches)
     first = min(_page_size(context), PULLS_IN_A_LISTING // len(ids))
     async for repository, page, errors in read_nodes(
-        context.client,
-        LISTING,
-        _Listing,
-        context.lease.repositories,
-        REPOSITORIES_IN_A_QUERY,
-        first=first,
+        context.client, LISTING, _Listing, repositories, REPOSITORIES_IN_A_QUERY, first=first
     ):
         unlisted = stored[repository.id]
         try:

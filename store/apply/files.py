@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
+from store.apply import recency
 from store.apply.feed import emit
 from store.apply.handlers import Rows, handles
 from store.apply.pull_order import API_LAG_SECONDS, LONGEST_LAG_SECONDS, is_recent
@@ -43,6 +44,10 @@ def read(tx: Transaction, fact: FilesRead) -> None:
     repository, began = tx.one(Repository, fact.repository_id), tx.cause.start_serial
     branch = _stored(tx, repository.id)
     if repository.removed or began < max(repository.owned_since, branch.read_serial):
+        return
+    if not repository.shares_owner_with(fact.repository_name):
+        # A public repository can still be read with the token of the account that it has left.
+        recency.reread(tx, repository)
         return
     before = branch.files
     changed = {path: new for path, new in fact.files.items() if new != before.get(path)}

@@ -196,7 +196,8 @@ def _record(tx: Transaction, repository: Repository, pull: Pull, judgement: Judg
     if judgement.trigger == "open":
         assert judgement.merge is not None
         triggers.open_or_renew(tx, repository, pull, judgement.merge)
-        _watch_head(tx, pull)
+        if not pull.from_fork:
+            _watch(tx, pull, pull.head_ref, as_head=True)
     elif judgement.trigger != "leave" and pull.trigger_id:
         triggers.end(tx, repository, pull.trigger_id, judgement.trigger)
         pull.trigger_id = None
@@ -211,7 +212,7 @@ def _introduce(
         pull.last_move_id = inherited.last_move_id
         # Found closed, it may never have been open under this owner.
         pull.inherited = tx.cause.is_read and pull.state != "open"
-    _watch_base(tx, pull)
+    _watch(tx, pull, pull.base_ref)
     event: EventType = "pull_request.opened" if pull.state == "open" else "pull_request.closed"
     view = pull_view(pull, repository.name)
     emit(tx, event, repository, view, initial=tx.cause.is_read, for_tenants=not pull.inherited)
@@ -236,22 +237,19 @@ def _change(
     if pull.base_ref != news.base_ref:
         changes.append(("pull_request.retargeted", (pull.base_ref, news.base_ref)))
         pull.base_ref, ending = news.base_ref, "retargeted"
-        _watch_base(tx, pull)
+        _watch(tx, pull, pull.base_ref)
     # An announced move counts even if it lands on the stored head: the head left and came back.
     if announced_from or pull.head_sha != news.head_sha:
         before = announced_from or pull.head_sha
         changes.append(("pull_request.head_moved", (before, news.head_sha)))
         _record_move(tx, pull, before, news, inferred=announced_from is None)
         pull.previous_head_sha, pull.head_moved_at, ending = before, tx.now, "head_moved"
-    if pull.state != news.state:
-        event: EventType = "pull_request.closed"
-        if news.state == "open":
-            event = "pull_request.reopened"
-        else:
-            ending = news.state
-        changes.append((event, (pull.state, news.state)))
     if reopened := pull.state != news.state == "open":
-        _watch_base(tx, pull)
+        changes.append(("pull_request.reopened", (pull.state, news.state)))
+        _watch(tx, pull, pull.base_ref)
+    elif news.state != "open" and news.state != pull.state:
+        changes.append(("pull_request.closed", (pull.state, news.state)))
+        ending = news.state
     if news.updated_at > pull.updated_at:
         pull.heard_at = tx.now
 
@@ -293,17 +291,12 @@ def _record_move(
     tx.put(pull)
 
 
-def _watch_base(tx: Transaction, pull: Pull) -> None:
-    if not tx.get(Branch, (pull.repository_id, pull.base_ref)):
-        tx.put(Branch(repository_id=pull.repository_id, name=pull.base_ref))
-
-
-def _watch_head(tx: Transaction, pull: Pull) -> None:
-    if pull.from_fork:
-        return
-    new = Branch(repository_id=pull.repository_id, name=pull.head_ref)
-    branch = tx.get(Branch, (pull.repository_id, pull.head_ref)) or new
-    if not branch.is_head:
+def _watch(tx: Transaction, pull: Pull, name: str, *, as_head: bool = False) -> None:
+    """From now on, pushes to this branch are noted."""
+    branch = tx.get(Branch, (pull.repository_id, name))
+    if branch is None:
+        tx.put(Branch(repository_id=pull.repository_id, name=name, is_head=as_head))
+    elif as_head and not branch.is_head:
         branch.is_head = True
         tx.put(branch)
 

@@ -15,6 +15,7 @@ class DefaultBranchMoved(Fact, frozen=True):
 
 class FilesRead(Fact, frozen=True):
     repository_id: int
+    repository_name: str
     read_at: float
     # Both None for an empty repository.
     branch: str | None

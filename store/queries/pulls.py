@@ -24,14 +24,8 @@ _OPEN = _open.where(among(_pulls.c.repository_id, param("ids")))
 _NAMED = sa.select(_repositories.c.name, _pulls, BASE_WAS_PUSHED).join(
     _pulls, _pulls.c.repository_id == _repositories.c.id
 )
-_WITH_TRIGGER_ON_HEAD = (
-    sa.select(_pulls)
-    .select_from(_triggers)
-    .join(
-        _pulls,
-        (_pulls.c.repository_id == _triggers.c.repository_id)
-        & (_pulls.c.number == _triggers.c.number),
-    )
+_TRIGGERED_ON_HEAD = (
+    sa.select(_triggers.c.number)
     .where(_triggers.c.repository_id == param("id"), _triggers.c.ended_at.is_(None))
     .where(_triggers.c.head_ref == param("branch"), sa.not_(_triggers.c.from_fork))
 )
@@ -48,8 +42,7 @@ def find(db: Reader, factory: str, name: str, number: int) -> tuple[Pull, str]:
 
 
 def view(db: Reader, factory: str, name: str, number: int) -> PullView:
-    spelling, *row = _row(db, factory, name, number)
-    return _view(row, spelling)
+    return _view(_row(db, factory, name, number))
 
 
 def open_page(
@@ -58,7 +51,7 @@ def open_page(
     repository = repositories.find(db, factory, name)
     statement = _open_page(scope_of(factory), author is not None)
     given = {"id": repository.id, "after": after, "author": author and author.lower()}
-    return [_view(row, repository.name) for row in db.rows(statement, limit=limit, **given)]
+    return [_view((repository.name, *row)) for row in db.rows(statement, limit=limit, **given)]
 
 
 def count_open(db: Reader, factory: str, repository_id: int) -> int:
@@ -73,8 +66,7 @@ def disputed(
     scope, is_named = scope_of(factory), repositories.IS_NAMED if name else sa.true()
     statement = _NAMED.where(_pulls.c.disputed, scope.one_repository, scope.own_pulls, is_named)
     ordered = statement.order_by(_repositories.c.name_key, _pulls.c.number).limit(limit)
-    rows = db.rows(ordered, factory=factory, name=name and name.lower())
-    return [_view(row, spelling) for spelling, *row in rows]
+    return [_view(row) for row in db.rows(ordered, factory=factory, name=name and name.lower())]
 
 
 def head_moves(db: Reader, factory: str, name: str, number: int) -> list[HeadMove]:
@@ -89,7 +81,8 @@ def still_open(db: Reader, repository_ids: list[int]) -> list[Pull]:
 
 
 def with_trigger_on_head(db: Reader, repository_id: int, branch: str) -> list[Pull]:
-    return db.records(Pull, _WITH_TRIGGER_ON_HEAD, id=repository_id, branch=branch)
+    numbers = db.column(_TRIGGERED_ON_HEAD, id=repository_id, branch=branch)
+    return [db.one(Pull, (repository_id, number)) for number in numbers]
 
 
 def due_for_check(db: Reader, repository_ids: list[int], until: float) -> list[Pull]:
@@ -109,8 +102,8 @@ def _row(db: Reader, factory: str, name: str, number: int) -> Row:
     raise NotFound(f"no pull request {name}#{number} is known")
 
 
-def _view(row: Row, repository: str) -> PullView:
-    *columns, base_was_pushed = row
+def _view(row: Row) -> PullView:
+    repository, *columns, base_was_pushed = row
     return pull_view(LAYOUTS[Pull].from_row(columns), repository, base_was_pushed=base_was_pushed)
 
 

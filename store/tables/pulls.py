@@ -6,12 +6,7 @@ from sqlmodel import Field
 
 from store.db.records import JsonText, Table, record
 from store.tables import CLUSTERED, partial_index
-from store.vocabulary import (
-    EndReason,
-    Mergeability,
-    PullState,
-    Source,
-)
+from store.vocabulary import EndReason, Mergeability, PullState, Source
 
 
 @record

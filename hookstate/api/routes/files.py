@@ -9,14 +9,11 @@ from hookstate.api.errors import ApiError
 from hookstate.api.names import NamePart
 from hookstate.api.routes.access import require
 from hookstate.api.routing import Call, One, Params, route
+from reconcile.conflicts.verify import DEADLINE_SECONDS, READS, REREAD_PAUSE_SECONDS
 from reconcile.jobs.files import read_now
 from store.queries import files, repositories
 from store.queries.files import CurrentFile
 from store.views.files import FileView, file_summary
-
-DEADLINE_SECONDS = 10
-READS = 3
-REREAD_PAUSE_SECONDS = 0.3
 
 # Callers that want one repository's files take turns, so the first one's read serves the rest.
 _turns: WeakValueDictionary[tuple[object, int], asyncio.Lock] = WeakValueDictionary()
