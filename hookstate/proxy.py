@@ -1,8 +1,10 @@
 """The proxy that the environment names for an address, read as curl reads it."""
 
+import os
+import re
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from ipaddress import ip_address, ip_network
-from urllib.request import getproxies_environment
 
 from yarl import URL
 
@@ -16,9 +18,8 @@ def proxy_variable(address: str) -> str:
 
 
 def proxy_for(address: str) -> URL | None:
-    url, given = URL(address), getproxies_environment()
-    text = given.get(url.scheme, "").strip(_PADDING)
-    exempt = given.get("no", "").strip(_PADDING).lower().replace(",", " ").split()
+    url, text = URL(address), _variable(proxy_variable(address))
+    exempt = re.findall(r"[^\s,;|\"']+", _variable("NO_PROXY").lower())
     if not text or any(_covers(entry, url) for entry in exempt):
         return None
     with suppress(ValueError):
@@ -33,9 +34,22 @@ def proxy_for(address: str) -> URL | None:
     )
 
 
+def _variable(name: str) -> str:
+    """In either case. An empty one, as a Compose file often leaves, does not hide the other."""
+    return os.environ.get(name.lower(), "").strip(_PADDING) or os.environ.get(name, "").strip(
+        _PADDING
+    )
+
+
 def _covers(entry: str, url: URL) -> bool:
-    """An entry of NO_PROXY is `*`, a range of addresses, or a domain with or without a port."""
+    """An entry of NO_PROXY is a range of addresses, or a domain or pattern, perhaps with a port."""
+    host, entry = url.host or "", re.sub(r"^https?://|[][]|[./]+$", "", entry)
     with suppress(ValueError):
-        return ip_address(url.host or "") in ip_network(entry, strict=False)
-    domain = "." + entry.lstrip("*.")
-    return entry == "*" or any(f".{url.host}{end}".endswith(domain) for end in ("", f":{url.port}"))
+        if ip_address(host) in ip_network(entry, strict=False):
+            return True
+    domain = entry.removeprefix("*.").lstrip(".")
+    # A pattern has no subdomains: `10.*` must not cover 192.168.10.1.
+    patterns = [domain] if "*" in domain else [domain, f"*.{domain}"]
+    return any(
+        fnmatchcase(name, pattern) for name in (host, f"{host}:{url.port}") for pattern in patterns
+    )

@@ -1,4 +1,4 @@
-"""The verdicts on the App's own set-up, from a probe of GitHub. Pure."""
+"""The verdicts on the App's own set-up, from a probe of GitHub."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -8,7 +8,6 @@ from urllib.parse import urlsplit
 from hookstate.doctor.checks import Check
 from hookstate.doctor.probe import Attempt, Probe, Webhook
 from hookstate.doctor.reaching import cause_of
-from hookstate.proxy import proxy_variable
 from hookstate.reports.wording import ago, counted, duration
 from hookstate.setup.manifest import ADMINISTRATION_EVENTS, NO_ADDRESS, SUBSCRIBED_EVENTS
 from ingest import WEBHOOK_PATH
@@ -31,7 +30,7 @@ NO_CREDENTIALS = Check(
 def app_checks(found: Probe, api_url: str) -> list[Check]:
     the_clock = clock(found.seconds_ahead)
     if isinstance(found.app, GitHubError):
-        cause = cause_of(found.app, api_url, proxy_variable(api_url), the_clock)
+        cause = cause_of(found.app, api_url, the_clock)
         return [cause, the_clock] if cause.name == "App key" else [cause]
     settings_url = found.app.settings_url.removesuffix("/permissions")
     return [

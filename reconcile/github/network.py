@@ -31,10 +31,12 @@ def open_session(api_url: str, proxy: URL | None, timeout: float) -> aiohttp.Cli
     )
 
 
-def unreachable(error: aiohttp.ClientError) -> Unreachable:
+def unreachable(error: aiohttp.ClientError | TimeoutError) -> Unreachable:
     """In our own words: aiohttp's can hold a request's headers or the proxy's password."""
     obstacle: Obstacle
     match error:
+        case TimeoutError():
+            return Unreachable("GitHub did not answer in time", "no_answer")
         case aiohttp.ClientHttpProxyError(status=status):
             obstacle = "proxy_login" if status == 407 else "proxy_refusal"
             why = f"the proxy answered {status}"

@@ -14,6 +14,7 @@ from hookstate.connections import github_for, store_for
 from hookstate.doctor.app_checks import app_checks
 from hookstate.doctor.probe import probe
 from hookstate.errors import Mistake
+from hookstate.obstacles import require_reachable
 from hookstate.proxy import proxy_for
 from hookstate.settings import Settings
 from ingest.shapes import Ref
@@ -56,12 +57,20 @@ async def test_only_a_proxy_reaches_github(
         ("https://git.corp.test/api/v3", "*", False),
         ("https://10.1.2.3/api/v3", "10.0.0.0/8", False),
         ("https://10.1.2.3/api/v3", "192.168.0.0/16", True),
+        ("https://10.1.2.3/api/v3", "localhost;10.*", False),
+        ("https://192.168.10.1/api/v3", "10.*", True),
+        ("https://[fd00::1]/api/v3", "[fd00::1]", False),
+        ("https://[fd00::1]:8443/api/v3", "[fd00::1]:8443", False),
+        ("https://git.corp.test/api/v3", "https://git.corp.test/", False),
+        ("https://git.corp.test/api/v3", "'a.test','corp.test.'", False),
+        ("https://git.corp.test/api/v3", ",., ,", True),
         ("http://git.corp.test/api/v3", "", False),
     ],
 )
 async def test_no_proxy_as_people_write_it(network, monkeypatch, address, no_proxy, is_proxied):
     monkeypatch.setenv("https_proxy", "http://proxy.test:3128/\r")
     monkeypatch.setenv("NO_PROXY", no_proxy)
+    monkeypatch.setenv("no_proxy", "")
     assert str(proxy_for(address)) == ("http://proxy.test:3128/" if is_proxied else "None")
 
 
@@ -146,7 +155,12 @@ async def test_doctor_names_what_stands_in_the_way(network, github, tmp_path, mo
     sign_in = await network.answering(status=302, headers={"Location": "/login?to=hunter2"})
     guarded = await network.forward_proxy(private, "bot:right")
     async with store_for(Settings(data_dir=tmp_path)) as store:
-        await expect(private, "local issuer", "SSL_CERT_FILE", SSL_CERT_FILE=tmp_path / "none")
+        for file, fix in [
+            ("", "set SSL_CERT_FILE"),
+            (tmp_path / "none", "none', which is not a PEM file"),
+            (PrivateCA(tmp_path / "other").file, "Add the certificate"),
+        ]:
+            await expect(private, "certificate of", fix, SSL_CERT_FILE=file)
         await expect(misnamed, "mismatch", "a host that the certificate names")
         await expect(expired, "has expired", "renew")
         await expect(github.url.replace("http", "https"), "no TLS", "scheme and port")
@@ -164,6 +178,26 @@ async def test_doctor_names_what_stands_in_the_way(network, github, tmp_path, mo
         await expect(github.url, "407", "HTTP_PROXY", HTTP_PROXY=f"http://bot:hunter2@{guarded}")
         github.fail(faults.ip_allow_list, "/app", times=2)
         await expect(github.url, "IP allow list", "GitHub's own reason")
+
+
+async def test_setup_finds_what_stands_in_the_way_before_an_app_is_made(
+    network, github, tmp_path, monkeypatch
+):
+    ca = PrivateCA(tmp_path)
+    private = await network.reverse_proxy(tls=ca.tls())
+    for url, fix in [
+        (private, "SSL_CERT_FILE"),
+        (f"http://{network.dead_end()}", "HTTP_PROXY"),
+        (await network.answering(text="<p>Sign in"), "API's own address"),
+        (await network.answering(status=404, text="<p>nginx"), "API's own address"),
+    ]:
+        with pytest.raises(Mistake, match=fix):
+            await require_reachable(url)
+
+    monkeypatch.setenv("SSL_CERT_FILE", str(ca.file))
+    monkeypatch.setenv("HTTPS_PROXY", await network.forward_proxy(private))
+    await require_reachable(f"https://{network.dead_end()}")
+    assert [request.status for request in github.requests] == [401]
 
 
 def test_a_name_that_does_not_resolve_is_told_from_a_closed_port():

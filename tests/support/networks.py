@@ -89,6 +89,7 @@ async def _pipe(reader, writer):
 
 class PrivateCA:
     def __init__(self, folder):
+        folder.mkdir(exist_ok=True)
         self._ca, self.file = trustme.CA(), folder / "ca.pem"
         self._ca.cert_pem.write_to_path(self.file)
 
