@@ -67,12 +67,7 @@ class FeedReplica:
     def state(self):
         state = {("installation", id): each for id, each in self.installations.items()}
         for id, repository in self.repositories.items():
-            # The report of a suspended installation's repository says only that.
-            is_suspended = (
-                self.installations.get(repository["installationId"], {}).get("status")
-                == "suspended"
-            )
-            state["repository", id] = repository | ({"archived": False} if is_suspended else {})
+            state["repository", id] = repository
             state["protection", id] = self.protections.get(id, UNCHECKED)
         for (id, number), pull in self.pulls.items():
             if id in self.repositories and pull["state"] == "open":

@@ -15,7 +15,10 @@ import sqlalchemy as sa
 from fixtures.github import BUILD_PERMISSIONS, GitHub, faults
 from store.apply.pull_order import API_LAG_SECONDS
 from store.db.records import table
+from store.findings import AWAITING_A_READ
+from store.queue import clock_jumps
 from store.tables.queue import Work
+from store.vocabulary import HOUR
 from tests.support.feed_replica import (
     CONFLICT,
     PULL,
@@ -196,6 +199,7 @@ class Simulation:
         await self.start("installations")
         await self.work()
         self.clock.error = 0
+        await clock_jumps.mend(self.hookstate.store)  # as its timer would, within a minute
 
     async def hold(self, job, route):
         """Start a job, and keep back the answer to its first call of `route`."""
@@ -227,7 +231,9 @@ class Simulation:
         for _ in range(MOST_PAUSES):
             if not (queue := await self.work()):
                 return
-            self.wait(max(API_LAG_SECONDS, min(work.due_at for work in queue) - self.clock()) + 1)
+            pause = min(work.due_at for work in queue) - self.clock()
+            assert pause < HOUR, f"stuck in the future: {queue}"
+            self.wait(max(API_LAG_SECONDS, pause) + 1)
         raise AssertionError(f"the work never ends: {queue}")
 
     # Checks
@@ -279,6 +285,11 @@ class Simulation:
             await self.drain()
         wrong = differences(await self.check(), self.github)
         assert not wrong, f"(stored, on GitHub): {wrong}"
+        for report in await self.hookstate.every("/v1/repositories/access"):
+            unread = AWAITING_A_READ & {finding["code"] for finding in report["findings"]}
+            assert not unread, f"never read: {report}"
+        health = await self.hookstate.health()
+        assert [each for each in health["dependencies"] if each["status"] != "healthy"] == []
 
     async def _follow(self):
         events = await self.feed.follow(self.hookstate)
