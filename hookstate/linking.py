@@ -1,13 +1,13 @@
 """Changing a factory's links, for the API and the commands alike: ask GitHub, then store."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
+from msgspec import UNSET, UnsetType
 from msgspec.structs import asdict
 
 from hookstate.api.keyring import TRUST_SECONDS
 from reconcile.github.client import GitHub
-from reconcile.github.failures import Transient
 from reconcile.jobs.links import NameLookup
 from store.apply import apply
 from store.database import Store
@@ -30,36 +30,35 @@ class ChangedFactory(FactoryView):
 async def change_factory(
     store: Store,
     github: GitHub | None,
-    change: Callable[..., FactoryView],
-    factory: str,
-    links: Sequence[str],
-    control_plane: str | None,
+    name: str,
+    links: Sequence[str] | None = None,
+    resolve_conflicts: bool | None = None,
+    control_plane: str | UnsetType | None = UNSET,
+    *,
+    keeps_links: bool = False,
 ) -> ChangedFactory:
-    """Run `change(tx, confirmed=…)`, which may link `factory` to these names."""
+    """`factories.put`, with GitHub's word on who holds the new names."""
 
     def plan(db: Reader) -> tuple[int, set[str], Namesakes]:
-        names = factories.names_to_confirm(db, factory, links, False)
-        names |= factories.names_to_confirm(
-            db, factory, [control_plane] if control_plane else [], True
-        )
+        names = factories.names_to_confirm(db, name, links or ())
+        if control_plane:
+            names |= factories.names_to_confirm(db, name, [control_plane], is_control_plane=True)
         return db.one(Ledger, ONLY_ROW).serial, names, namesakes(db, names)
 
     serial, names, stored = await store.read(plan)
     if names:
-        await _outwait_revoked_keys(store, factory)
-    if github is None:
-        return ChangedFactory(**asdict(await store.write(change, confirmed=None)), last_error=None)
-    lookup = NameLookup(store, github)
-    try:
-        async with asyncio.timeout(LOOKUP_SECONDS):
-            await lookup.resolve(names, stored)
-    except TimeoutError:
-        lookup.failure = lookup.failure or Transient("GitHub did not answer in time")
-    if lookup.facts:
-        # A read's serial is at least 1.
-        await store.write(apply, Cause(start_serial=max(serial, 1)), lookup.facts)
-    changed = await store.write(change, confirmed=lookup.targets)
-    return ChangedFactory(**asdict(changed), last_error=str(lookup.failure or "") or None)
+        await _outwait_revoked_keys(store, name)
+    confirmed = failure = None
+    if github:
+        lookup = NameLookup(store, github)
+        await lookup.resolve(names, stored, seconds=LOOKUP_SECONDS)
+        if lookup.facts:
+            # A read's serial is at least 1.
+            await store.write(apply, Cause(start_serial=max(serial, 1)), lookup.facts)
+        confirmed, failure = lookup.targets, lookup.failure
+    change = name, links, resolve_conflicts, control_plane
+    view = await store.write(factories.put, *change, keeps_links=keeps_links, confirmed=confirmed)
+    return ChangedFactory(**asdict(view), last_error=str(failure) if failure else None)
 
 
 async def _outwait_revoked_keys(store: Store, factory: str) -> None:

@@ -78,19 +78,16 @@ def replay(tx: Transaction, again: Received) -> None:
     tx.put(again.delivery)
 
 
-def refuse(delivery: Delivery, reason: str) -> None:
-    """It is signed, but not ours to apply, now or in a replay."""
-    delivery.status, delivery.error = "ignored", reason
-
-
 def is_refused(delivery: Delivery) -> bool:
+    """It is signed, but not ours to apply, now or in a replay."""
     return delivery.status == "ignored" and delivery.error is not None
 
 
 def _apply(tx: Transaction, received: Received, sent_at: float | None) -> None:
     own_app, sent_for = tx.ledger.app_id, received.app_id
     if own_app and sent_for not in (None, own_app):
-        refuse(received.delivery, f"sent for App {sent_for}, but this is App {own_app}")
+        received.delivery.status = "ignored"
+        received.delivery.error = f"sent for App {sent_for}, but this is App {own_app}"
     else:
         cause = Cause("webhook", received.delivery.id, sent_at, actor=received.actor)
         apply(tx, cause, within_present_owner(tx, received.facts))

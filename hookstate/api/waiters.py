@@ -75,11 +75,11 @@ class Waiters:
         for kind, repository_id, factory in news:
             if repository_id is None:
                 # News of an installation or a factory is rare, and its audience is not in the hint.
-                return self._wake_all()
-            for topic in product((kind, None), (repository_id, None), (factory,)):
+                self._wake_all()
+                return
+            for topic in product((kind, None), (repository_id, None), [factory]):
                 for woken in self._waiting.get(topic, ()):
                     woken.set()
-        return None
 
     def _wake_all(self) -> None:
         for woken in set().union(*self._waiting.values()):

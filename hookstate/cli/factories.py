@@ -1,8 +1,6 @@
 """`hookstate factories`."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -49,10 +47,7 @@ async def list_factories(opened: Opened, as_json: bool) -> None:
 @with_store
 async def link(opened: Opened, name: str, targets: tuple[str, ...], as_json: bool) -> None:
     """Let a factory see accounts or repositories. GitHub is asked who holds the names."""
-    from store.tenants import factories as stored
-
-    change = partial(stored.link, name=name, targets=targets)
-    _show(await _change(opened, change, name, targets, None), as_json)
+    _show(await _change(opened, name, links=targets, keeps_links=True), as_json)
 
 
 @factories.command()
@@ -89,32 +84,25 @@ async def set_options(
     as_json: bool,
 ) -> None:
     """Switch resolving conflicts on or off, or name a control plane."""
-    from store.tenants import factories as stored
-
     if control_plane is not None and no_control_plane:
         raise click.UsageError("give --control-plane or --no-control-plane, not both")
-    change = partial(stored.put, name=name, resolve_conflicts=resolve_conflicts)
-    if control_plane is not None or no_control_plane:
-        change = partial(change, control_plane=control_plane)
-    elif resolve_conflicts is None:
+    plane = (
+        {"control_plane": control_plane} if control_plane is not None or no_control_plane else {}
+    )
+    if not plane and resolve_conflicts is None:
         raise click.UsageError("give --[no-]resolve-conflicts or --[no-]control-plane")
-    _show(await _change(opened, change, name, (), control_plane), as_json)
+    _show(await _change(opened, name, resolve_conflicts=resolve_conflicts, **plane), as_json)
 
 
-async def _change(
-    opened: Opened,
-    change: "Callable[..., FactoryView]",
-    name: str,
-    links: Sequence[str],
-    control_plane: str | None,
-) -> "FactoryView":
+async def _change(opened: Opened, name: str, **change: Any) -> "FactoryView":
+    """For a factory that exists."""
     from hookstate.connections import github_for
     from hookstate.linking import change_factory
     from store.queries.factories import find
 
     await opened.store.read(find, name)
     async with github_for(opened.settings, opened.store) as github:
-        changed = await change_factory(opened.store, github, change, name, links, control_plane)
+        changed = await change_factory(opened.store, github, name, **change)
     if changed.last_error:
         note(f"The new links wait until GitHub says who holds their names. {changed.last_error}")
     return changed

@@ -1,5 +1,7 @@
 """`hookstate keys`."""
 
+from operator import attrgetter
+
 import click
 
 from hookstate.cli.common import Opened, json_option, with_store
@@ -70,21 +72,10 @@ async def list_keys(opened: Opened, as_json: bool) -> None:
     if as_json:
         print_json({"data": found})
     else:
+        times = attrgetter("created_at", "expires_at", "last_used_at", "revoked_at")
         print_table(
             ("Id", "Name", "Factory", "Permissions", "Created", "Expires", "Last used", "Revoked"),
-            (
-                (
-                    k.id,
-                    k.name,
-                    k.factory,
-                    ",".join(k.permissions),
-                    k.created_at,
-                    k.expires_at,
-                    k.last_used_at,
-                    k.revoked_at,
-                )
-                for k in found
-            ),
+            ((k.id, k.name, k.factory, ",".join(k.permissions), *times(k)) for k in found),
             empty="No keys. Make one with `hookstate keys create NAME`.",
         )
 

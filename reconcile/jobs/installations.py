@@ -75,7 +75,7 @@ async def read_installation(store: Store, github: GitHub, installation_id: int) 
     call = github.app.get(f"/app/installations/{installation_id}", shapes.Installation)
     if installation := await unless_refused(call, "not_found"):
         return installation.fact()
-    # Deletion is final, so first rule out a wrong address or another App's key.
+    # A deletion ends its triggers, so first rule out a wrong address or another App's key.
     app = await read_app(store, github)
     stored = await store.read(lambda db: db.one(Installation, installation_id))
     if stored.app_id not in (None, app.id):

@@ -1,5 +1,6 @@
 """Asking GitHub who holds the names that factories are being linked to."""
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Set
 from contextlib import aclosing
@@ -7,7 +8,7 @@ from contextlib import aclosing
 from ingest import shapes
 from reconcile.context import JobContext, is_access_lost, unless_refused
 from reconcile.github.client import GitHub
-from reconcile.github.failures import GitHubError, Refused
+from reconcile.github.failures import GitHubError, Refused, Transient
 from reconcile.github.nodes import read_nodes
 from reconcile.jobs.installations import read_app
 from reconcile.jobs.repositories import NAMES, Named, holder_of, read_held
@@ -49,10 +50,18 @@ class NameLookup:
         self.facts: list[Fact] = []
         self.failure: GitHubError | None = None
 
-    async def resolve(self, names: Set[str], stored: Namesakes) -> None:
+    async def resolve(
+        self, names: Set[str], stored: Namesakes, seconds: float | None = None
+    ) -> None:
         """`stored` only says where to look first."""
-        if not names:
-            return
+        try:
+            async with asyncio.timeout(seconds):
+                if names:
+                    await self._resolve(names, stored)
+        except TimeoutError:
+            self.failure = self.failure or Transient("GitHub did not answer in time")
+
+    async def _resolve(self, names: Set[str], stored: Namesakes) -> None:
         # Another App's key would bring in that App's installations.
         await self._attempt(read_app(self._store, self._github))
         if self.failure:

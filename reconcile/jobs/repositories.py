@@ -28,9 +28,8 @@ async def list_all(context: JobContext) -> None:
     listing = context.client.each("/installation/repositories", shapes.Repository, "repositories")
     async for repository in listing:
         unlisted.discard(repository.id)
-        await context.add_facts(
-            installation_id, RepositoryHeld(repository.details(installation_id))
-        )
+        held = RepositoryHeld(repository.details(installation_id))
+        await context.add_facts(installation_id, held)
     await context.add_facts(installation_id, RepositoriesListed(installation_id))
     # Pages shift while they are read, so absence only asks for a direct read.
     for repository_id in unlisted:

@@ -1,5 +1,7 @@
 """The App, and each installation's permissions and life cycle."""
 
+from typing import Any
+
 from store.apply import links, protection, recency, repositories, triggers
 from store.apply.feed import emit
 from store.apply.handlers import handles
@@ -122,11 +124,8 @@ def _introduce(
     )
     if installation.status == "deleted":
         return installation
-    installation.app_id = fact.app_id
-    installation.account_id, installation.account = (
-        fact.account_id,
-        fact.account or installation.account,
-    )
+    installation.app_id, installation.account_id = fact.app_id, fact.account_id
+    installation.account = fact.account or installation.account
     installation.permissions, installation.settings_url = fact.permissions, fact.settings_url
     installation.checked_at, installation.last_error = recency.heard_at(tx), None
     installation.token_epoch += 1
@@ -193,9 +192,6 @@ def _lose_repositories(tx: Transaction, page: Page) -> None:
 
 
 def _announce(
-    tx: Transaction,
-    type: EventType,
-    installation: Installation,
-    change: tuple[object, object] | None = None,
+    tx: Transaction, type: EventType, about: Installation, change: tuple[Any, Any] | None = None
 ) -> None:
-    emit(tx, type, installation, installation_view(installation), change)
+    emit(tx, type, about, installation_view(about), change)

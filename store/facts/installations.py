@@ -2,10 +2,7 @@
 
 from store.facts import Fact
 from store.tables.installations import App
-from store.vocabulary import (
-    InstallationStatus,
-    Permissions,
-)
+from store.vocabulary import InstallationStatus, Permissions
 
 
 class AppRead(Fact, frozen=True):

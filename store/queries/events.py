@@ -8,9 +8,7 @@ from msgspec import Struct
 
 from store.db.reader import Reader
 from store.db.records import table
-from store.db.sql import (
-    param,
-)
+from store.db.sql import param
 from store.errors import CursorExpired, NotFound
 from store.queries import repositories
 from store.queries.event_search import search
@@ -25,9 +23,7 @@ _in_range = (_events.c.id > param("after")) & (_events.c.id <= param("through"))
 _NEXT_TIME = (
     sa.select(_events.c.at).where(_events.c.id > param("after")).order_by(_events.c.id).limit(1)
 )
-_AROUND = sa.select(_events.c.id).where(
-    _events.c.id >= param("position"), _events.c.id <= param("next")
-)
+_ANY_IN_RANGE = sa.select(_events.c.id).where(_in_range).limit(1)
 
 _news = (
     sa.select(_events.c.type, _events.c.repository_id, _events.c.account_id)
@@ -90,7 +86,8 @@ def _can_continue(db: Reader, ledger: Ledger, position: int) -> bool:
     if not ledger.pruned_through <= position <= ledger.last_event:
         return False
     known = ledger.last_event, ledger.pruned_through, *(resumed for _, resumed in ledger.skipped)
-    return position in known or bool(db.rows(_AROUND, position=position, next=position + 1))
+    around = {"after": position - 1, "through": position + 1}
+    return position in known or bool(db.rows(_ANY_IN_RANGE, **around))
 
 
 def topics(db: Reader, after: int) -> tuple[int, list[tuple[str, int | None, str | None]]]:
@@ -115,17 +112,8 @@ def latest(
 ) -> list[Event]:
     """A history: newest first, from below the id `before`."""
     last = head(db) if before is None else before - 1
-    return search(
-        db,
-        factory,
-        0,
-        last,
-        limit,
-        types,
-        repository_id,
-        newest_first=True,
-        with_initial=with_initial,
-    )
+    how = {"newest_first": True, "with_initial": with_initial}
+    return search(db, factory, 0, last, limit, types, repository_id, **how)
 
 
 def _last_before(db: Reader, moment: float, after: int, last: int) -> int:

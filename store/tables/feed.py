@@ -5,10 +5,7 @@ from sqlalchemy import Index, String
 from sqlmodel import Field
 
 from store.db.records import JsonText, Table, record
-from store.vocabulary import (
-    EventType,
-    Source,
-)
+from store.vocabulary import EventType, Source
 
 
 class Actor(Struct, frozen=True):

@@ -4,10 +4,7 @@ from sqlalchemy import Index, String
 from sqlmodel import Field
 
 from store.db.records import JsonText, Table, record
-from store.vocabulary import (
-    InstallationStatus,
-    Permissions,
-)
+from store.vocabulary import InstallationStatus, Permissions
 
 # In place of an account's id: for an enterprise, whose ids are a series of their own, and where
 # GitHub does not say.

@@ -17,14 +17,7 @@ from store.db.records import table
 from store.db.transaction import Transaction
 from store.errors import Invalid, NotFound
 from store.facts.links import Target, Targets
-from store.queries.factories import (
-    LINK_PATTERN,
-    NAME_PATTERN,
-    describe,
-    find,
-    links_of,
-    namesakes,
-)
+from store.queries.factories import LINK_PATTERN, NAME_PATTERN, describe, find, links_of, namesakes
 from store.tables.feed import Event
 from store.tables.pulls import Claim
 from store.tables.queue import Run
@@ -51,9 +44,13 @@ def put(
     resolve_conflicts: bool | None = None,
     control_plane: str | UnsetType | None = UNSET,
     *,
+    keeps_links: bool = False,
     confirmed: Targets | None = None,
 ) -> FactoryView:
-    """Create or change a factory. What is left out stays as it is."""
+    """Create or change a factory. What is left out stays as it is.
+
+    `links` replace those that it has, or with `keeps_links` are added to them.
+    """
     if not re.fullmatch(NAME_PATTERN, name):
         raise Invalid(f"{name!r} cannot name a factory; use letters, digits, '.', '_' and '-'")
     stored = tx.get(Factory, name.lower())
@@ -65,7 +62,8 @@ def put(
     if links is not None:
         if links and factory.name == DEFAULT_FACTORY:
             raise Invalid("the default factory sees everything; create another one to link")
-        _set_links(tx, factory.name, links, confirmed, is_control_plane=False)
+        kept = [link.name_key for link, _ in _links_of(tx, name)] if keeps_links else []
+        _set_links(tx, factory.name, [*kept, *links], confirmed)
     if control_plane is not UNSET:
         if control_plane is not None and "/" not in control_plane:
             raise Invalid(f"{control_plane!r} cannot be a control plane; write OWNER/REPO")
@@ -77,18 +75,11 @@ def put(
     return after
 
 
-def link(
-    tx: Transaction, name: str, targets: Sequence[str], *, confirmed: Targets | None = None
-) -> FactoryView:
-    made = [each.name_key for each, _ in _links_of(tx, find(tx, name).name, False)]
-    return put(tx, name, [*made, *targets], confirmed=confirmed)
-
-
 def unlink(tx: Transaction, name: str, targets: Sequence[str]) -> FactoryView:
-    made, unwanted = _links_of(tx, find(tx, name).name, False), {t.lower(): t for t in targets}
-    for unknown in unwanted.keys() - {key for each in made for key in _known_as(*each)}:
+    made, unwanted = _links_of(tx, find(tx, name).name), {t.lower(): t for t in targets}
+    for unknown in unwanted.keys() - {each for _, names in made for each in names}:
         raise NotFound(f"factory {name!r} is not linked to {unwanted[unknown]!r}")
-    kept = [each.name_key for each, now in made if not unwanted.keys() & _known_as(each, now)]
+    kept = [link.name_key for link, names in made if names.isdisjoint(unwanted)]
     return put(tx, name, kept, confirmed={})
 
 
@@ -110,12 +101,12 @@ def delete(tx: Transaction, name: str) -> FactoryView:
 
 
 def names_to_confirm(
-    db: Reader, factory: str, names: Sequence[str], is_control_plane: bool
+    db: Reader, factory: str, names: Sequence[str], *, is_control_plane: bool = False
 ) -> set[str]:
     """Those that would make a new link, or are the names of unbound ones."""
     _check(names)
-    made = _links_of(db, factory.lower(), is_control_plane)
-    bound = {key for each, now in made if each.account_id for key in _known_as(each, now)}
+    made = _links_of(db, factory, is_control_plane)
+    bound = {each for link, known_as in made if link.account_id for each in known_as}
     return {name.lower() for name in names} - bound
 
 
@@ -124,15 +115,14 @@ def _set_links(
     factory: str,
     names: Sequence[str],
     confirmed: Targets | None,
-    *,
-    is_control_plane: bool,
+    is_control_plane: bool = False,
 ) -> None:
     _check(names)
     wanted = {name.lower(): name for name in reversed(names)}
     # An old name keeps its link, or sending the same list again would hand it to a stranger.
     new, unbound = dict(wanted), []
-    for made, now in _links_of(tx, factory, is_control_plane):
-        kept_by = wanted.keys() & _known_as(made, now)
+    for made, known_as in _links_of(tx, factory, is_control_plane):
+        kept_by = wanted.keys() & known_as
         for key in kept_by:
             new.pop(key, None)
         if not kept_by:
@@ -164,9 +154,12 @@ def _stored_targets(db: Reader, links: Sequence[Link]) -> Targets:
     }
 
 
-def _links_of(db: Reader, factory: str, is_control_plane: bool) -> list[tuple[Link, str]]:
-    return [each for each in links_of(db, factory) if each[0].is_control_plane == is_control_plane]
-
-
-def _known_as(link: Link, current_name: str) -> set[str]:
-    return {link.name_key, current_name.lower()}
+def _links_of(
+    db: Reader, factory: str, is_control_plane: bool = False
+) -> list[tuple[Link, set[str]]]:
+    """Each with the names that it answers to: the one it was made with, and its target's now."""
+    return [
+        (link, {link.name_key, current_name.lower()})
+        for link, current_name in links_of(db, factory.lower())
+        if link.is_control_plane == is_control_plane
+    ]

@@ -101,7 +101,7 @@ def revoke_all(tx: Transaction, factory: str) -> None:
 
 
 def of_deleted(factory: str) -> str:
-    """A name that no factory can have."""
+    """Whose keys a deleted factory's become. No factory can have this name."""
     return f"{factory} (deleted)"
 
 

@@ -13,7 +13,6 @@ CLOCK_SKEW_SECONDS = 5
 
 
 class Allowance(Struct):
-    limit: int
     remaining: int
     resets_at: float
     granted: bool
@@ -30,10 +29,5 @@ def spend_request(tx: Transaction, name: str, limit: int) -> Allowance:
     if granted:
         factory.window_requests += 1
         tx.put(factory)
-    return Allowance(
-        limit,
-        max(0, limit - factory.window_requests),
-        factory.window_ends_at,
-        granted,
-        max(1, math.ceil(factory.window_ends_at - tx.now)),
-    )
+    remaining, resets_at = max(0, limit - factory.window_requests), factory.window_ends_at
+    return Allowance(remaining, resets_at, granted, max(1, math.ceil(resets_at - tx.now)))

@@ -79,7 +79,8 @@ class Scope:
     """The conditions for a factory with links, or for the one that sees everything."""
 
     def __init__(self, *, is_limited: bool) -> None:
-        self._is_limited, limit = is_limited, self._limit
+        self._is_limited = is_limited
+        limit = self._limit
         by_account, by_name = covers(_repositories.c.owner_id, _repositories.c.id)
         self.one_repository = limit(by_name.for_one_row() | by_account.for_one_row())
         self.repositories = limit(_repositories.c.id.in_(_covered))

@@ -7,10 +7,7 @@ from msgspec import Raw
 
 from store.tables.feed import Actor, Event
 from store.views import View, moment
-from store.vocabulary import (
-    EventType,
-    Source,
-)
+from store.vocabulary import EventType, Source
 
 
 class EventView(View):

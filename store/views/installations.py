@@ -4,10 +4,7 @@ from datetime import datetime
 
 from store.tables.installations import Installation, Repository
 from store.views import View, moment
-from store.vocabulary import (
-    InstallationStatus,
-    Permissions,
-)
+from store.vocabulary import InstallationStatus, Permissions
 
 
 class InstallationView(View):

@@ -51,17 +51,9 @@ async def list_events(call: Call, params: Events) -> Feed[EventView]:
     else:
         position = int(params.cursor) if params.cursor else None
     deadline = time.monotonic() + params.wait
-    waiters = call.service.waiters
+    waiters, filters = call.service.waiters, (types, params.repository or None, since)
     while True:
-        page = await call.store.read(
-            events.page,
-            call.factory,
-            position,
-            params.limit,
-            types,
-            params.repository or None,
-            since,
-        )
+        page = await call.store.read(events.page, call.factory, position, params.limit, *filters)
         position, left = page.position, deadline - time.monotonic()
         if page.events or left <= 0 or waiters.is_closed:
             return Feed([event_view(event) for event in page.events], FeedPosition(str(position)))

@@ -1,6 +1,5 @@
 """Factories, and their control planes."""
 
-from functools import partial
 from operator import attrgetter
 
 from msgspec import UNSET, UnsetType
@@ -67,17 +66,9 @@ async def put_factory(call: Call, params: Named, body: FactoryChange) -> One[Cha
     if body.name and body.name.lower() != params.name.lower():
         raise ApiError("bad_request", "a factory cannot be renamed")
     links = None if body.links is UNSET else body.links
-    change = partial(
-        factories.put,
-        name=params.name,
-        links=links,
-        resolve_conflicts=None if body.resolve_conflicts is UNSET else body.resolve_conflicts,
-        control_plane=body.control_plane,
-    )
-    github, control_plane = call.service.github, body.control_plane or None
-    return One(
-        await change_factory(call.store, github, change, params.name, links or (), control_plane)
-    )
+    switch = None if body.resolve_conflicts is UNSET else body.resolve_conflicts
+    change = params.name, links, switch, body.control_plane
+    return One(await change_factory(call.store, call.service.github, *change))
 
 
 @route("DELETE", "/v1/factories/{name}", permission="factories.manage")

@@ -8,7 +8,8 @@ from msgspec import UNSET, Meta, UnsetType
 from hookstate.api.errors import ApiError
 from hookstate.api.names import FactoryName, OpaqueId
 from hookstate.api.paging import Page, Paged
-from hookstate.api.routing import Call, One, Params, route
+from hookstate.api.routes.factories import Named
+from hookstate.api.routing import Call, One, route
 from store.scalars import Time
 from store.tenants import keys
 from store.views import View
@@ -22,11 +23,7 @@ class Keys(Paged, kw_only=True):
     name: FactoryName
 
 
-class KeysOf(Params):
-    name: FactoryName
-
-
-class KeyId(KeysOf):
+class KeyId(Named):
     id: OpaqueId
 
 
@@ -39,7 +36,7 @@ class NewKey(View, forbid_unknown_fields=True):
 
 
 @route("POST", "/v1/factories/{name}/keys", permission="factories.manage", status=201)
-async def create_key(call: Call, params: KeysOf, body: NewKey) -> One[NewKeyView]:
+async def create_key(call: Call, params: Named, body: NewKey) -> One[NewKeyView]:
     """Create a key, with no permission that the caller's lacks. `key` is shown this once."""
     permissions: list[KeyPermission] = body.permissions or ["git.read"]
     for permission in permissions:

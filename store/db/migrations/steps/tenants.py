@@ -63,11 +63,7 @@ def _rebuild_links() -> None:
         "links",
         sa.Column("factory", sa.String, nullable=False),
         _flag("is_control_plane"),
-        sa.Column(
-            "name_key",
-            sa.String,
-            nullable=False,
-        ),
+        sa.Column("name_key", sa.String, nullable=False),
         sa.Column("name", sa.String, nullable=False),
         sa.Column("account_id", INT64),
         sa.Column("repository_id", INT64),
