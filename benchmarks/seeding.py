@@ -25,7 +25,7 @@ from store.tables.deliveries import Bundle, Delivery
 from store.tables.feed import Event
 from store.tables.installations import Installation, Repository
 from store.tables.protection import Protection
-from store.tables.pulls import BaseBranch, Belief, HeadMove, Merge, Pull, Trigger
+from store.tables.pulls import Belief, Branch, HeadMove, Merge, Pull, Trigger
 from store.tables.queue import Run, SweepState
 from store.views.protection import protection_view
 from store.views.pulls import pull_view, trigger_view
@@ -106,7 +106,7 @@ class Seeder:
             for each in github.repositories.values()
         )
         self._put(
-            BaseBranch(repository_id=each.id, name=each.default_branch)
+            Branch(repository_id=each.id, name=each.default_branch)
             for each in github.repositories.values()
         )
         self._put(self._stored.values())

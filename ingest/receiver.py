@@ -78,7 +78,7 @@ class Receiver:
             if request.headers.get("Content-Type", "").lower().startswith("application/x-www-form"):
                 body = payload_field(body)
             received = interpret(arrival(guid, event, "webhook", self._clock()), body)
-            received.app_id = sending_app(request.headers)
+            received.app_id = received.app_id or sending_app(request.headers)
             return await self._recorder.record(received)
         except Malformed as error:
             raise Refusal("bad_request", str(error)) from None

@@ -20,6 +20,7 @@ from hookstate.settings import Settings, webhook_secret
 from hookstate.terminal import say
 from ingest import WEBHOOK_PATH
 from ingest.receiver import Receiver
+from store.deliveries import expect_app
 from store.vocabulary import Clock
 
 LARGEST_API_BODY = 2**20
@@ -52,6 +53,7 @@ async def running(
     """Yields the address and the service. Parts stop in the reverse of the order they start in."""
     async with AsyncExitStack() as parts:
         store = await parts.enter_async_context(store_for(settings, migrate=True, clock=clock))
+        await expect_app(store, settings.app_id)
         github = await parts.enter_async_context(github_for(settings, store))
         service = Service(settings, store, github)
         app = application(service)
