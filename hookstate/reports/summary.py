@@ -7,7 +7,6 @@ from typing import NamedTuple, get_args
 from hookstate.reports.access import AccessReport
 from hookstate.reports.findings import Finding
 from store.findings import FINDING_LEVELS, FindingCode, Level
-from store.vocabulary import AccessStatus
 
 _GRAVEST_FIRST = get_args(Level)[::-1]
 
@@ -33,7 +32,3 @@ def gravest_first(counts: Counter[FindingCode]) -> list[FindingCode]:
     """The findings that some repository has: gravest first, then widest."""
     present = [code for code, count in counts.most_common() if count]
     return sorted(present, key=lambda code: _GRAVEST_FIRST.index(FINDING_LEVELS[code]))
-
-
-def tally(reports: Iterable[AccessReport]) -> Counter[AccessStatus]:
-    return Counter(each.status for each in reports)
