@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from store.views.pulls import TriggerView
 
 
-@click.command()
+@click.command(short_help="Show why a repository or a pull request is as it is.")
 @click.argument("target", metavar="OWNER/NAME[#N]")
 @json_option
 @with_store

@@ -86,6 +86,9 @@ def _listed(before: Data, after: Data) -> str:
 
 def _differences(name: str, before: Any, after: Any) -> Iterator[str]:
     """Each under the name of its innermost field, which is what GitHub's own screens show."""
+    if name == "bypassActors" and before is None and after:
+        # Only webhooks show this list, so its first edit has nothing to be compared with.
+        yield f"bypass actors, not shown before: {_value(after)}"
     if before == after or (name in _NULL_IF_UNSEEN and None in (before, after)):
         return
     if name == "rules":

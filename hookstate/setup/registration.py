@@ -120,10 +120,8 @@ async def _exchange(plan: Plan, proxy: URL | None, code: str) -> RegisteredApp:
             session.post(url, headers=headers, allow_redirects=False) as response,
         ):
             body = await response.read()
-    except aiohttp.ClientError as error:
+    except (aiohttp.ClientError, TimeoutError) as error:
         raise Mistake(f"{unreachable(error)}; put that right and reload the page") from None
-    except TimeoutError:
-        raise Mistake(f"{plan.api_url} gave no answer in time; reload the page") from None
     if response.status == 404:
         raise Mistake(
             "GitHub does not know this code, which works once and for an hour; "

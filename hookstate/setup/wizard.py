@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from hookstate.errors import Mistake
+from hookstate.obstacles import require_reachable
 from hookstate.permissions import BUILD_PERMISSIONS, format_permissions
 from hookstate.settings import STORED_APP_FILE, Settings, ensure_data_dir
 from hookstate.setup.manifest import LEAST_PERMISSIONS, NO_ADDRESS, Plan
@@ -46,6 +47,8 @@ def run_setup(settings: Settings, plan: Plan, *, port: int, browser: bool, force
             say(f"The settings that were there are now in {kept}")
 
     registration = Registration(plan, port, keep)
+    # A proxy or a CA takes a restart, which would lose an App that GitHub had already made.
+    asyncio.run(require_reachable(plan.api_url))
     _describe(plan)
     say()
     say("Open this page in a browser on this machine (Ctrl-C gives up):")

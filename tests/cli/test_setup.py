@@ -169,7 +169,7 @@ async def test_permissions_and_events(github, start, options, settings, asked, r
 async def test_an_organization_on_enterprise_server(github, start):
     options = ["--org", "acme", "--public", "--webhook-url", "http://127.0.0.1:8080"]
     await (await start(*options, GITHUB_API_URL=f"{github.url}/api/v3/")).complete()
-    form, exchange = (request.path for request in github.requests)
+    _, form, exchange = (request.path for request in github.requests)
     assert form == "/organizations/acme/settings/apps/new"
     assert exchange.startswith("/api/v3/app-manifests/")
     assert github.webhook_url == "http://127.0.0.1:8080/webhooks/github"
@@ -287,6 +287,7 @@ async def test_mistakes_are_found_before_github_is_involved(github, start):
         "another with --port": start("--port", str(github.port)),
         "HOOKSTATE_DATA_DIR": start(DATA_DIR="file"),
         "set up in the environment": start(APP_ID="1", PRIVATE_KEY=github.private_key),
+        "made no TLS connection": start(GITHUB_API_URL=github.url.replace("http", "https")),
     }
     for cause, run in zip(runs, await asyncio.gather(*runs.values()), strict=True):
         assert (run.url, await run.exit_code()) == (None, 1)

@@ -40,6 +40,11 @@ def test_a_ruleset_edit(change, words):
     ("event_type", "data", "words"),
     [
         ("repository.default_branch_changed", {"before": None, "after": "main"}, "none → main"),
+        (
+            "ruleset.edited",
+            {"name": "guard", "before": {}, "after": {"bypassActors": [{"actor_type": "Team"}]}},
+            "guard: bypass actors, not shown before: Team",
+        ),
         pytest.param("ruleset.edited", {"name": "guard"}, "guard", id="ruleset-from-0.1"),
         pytest.param(
             "conflict.detected",
