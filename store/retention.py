@@ -15,7 +15,7 @@ from store.queries import claims, health, operations
 from store.tables import ONLY_ROW
 from store.tables.deliveries import Bundle, Delivery
 from store.tables.feed import Event
-from store.tables.pulls import BaseBranch, Claim, HeadMove, Pull, Trigger
+from store.tables.pulls import Branch, Claim, HeadMove, Pull, Trigger
 from store.tables.queue import Pruning, Run
 from store.tables.troubles import Failure, Holdup
 from store.vocabulary import DAY
@@ -25,7 +25,7 @@ BATCH, RECHECKED_IN_A_BATCH, BUNDLES_IN_A_BATCH = 500, 100, 25
 # The longest that any GitHub keeps its delivery log.
 LOG_KEPT_SECONDS = 7 * DAY
 
-_branches, _deliveries, _moves = table(BaseBranch), table(Delivery), table(HeadMove)
+_branches, _deliveries, _moves = table(Branch), table(Delivery), table(HeadMove)
 _pulls, _runs, _triggers = table(Pull), table(Run), table(Trigger)
 _cutoff = param("cutoff")
 
@@ -67,7 +67,7 @@ EXPIRIES = (
         _is_long_closed & ~sa.exists().where(_of_same_pull(_triggers)),
         can_revive=True,
     ),
-    Expiry(BaseBranch, ~_branch_is_in_use, can_revive=True),
+    Expiry(Branch, ~_branch_is_in_use, can_revive=True),
     Expiry(Failure, ~health.IS_CURRENT, can_revive=True),
     Expiry(Holdup, table(Holdup).c.until < _cutoff, can_revive=True),
 )

@@ -173,6 +173,9 @@ def finish(
     waiting = runs.Waiting(tx, lease.kind, list(lease.subjects), lease.start_serial)
     tx.preload(Repository, (repository.id for repository in lease.repositories))
     preload(tx, chain.from_iterable(found.values()))
+    # A read for a former owner has failed nobody, and the transfer has asked for new ones.
+    stored = (tx.one(Repository, each.id) for each in lease.repositories)
+    outcomes = {**outcomes, **{r.id: Done() for r in stored if r.owned_since > lease.start_serial}}
     _note_troubles(tx, lease, [(work, outcomes[work.subject]) for work in held])
     for work in held:
         outcome, subject = outcomes[work.subject], lease.subjects[work.subject]

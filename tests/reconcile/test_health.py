@@ -16,7 +16,7 @@ from store.db.records import table
 from store.queries import operations
 from store.queries.operations import Progress
 from store.queue import sweeps
-from store.tables.pulls import BaseBranch
+from store.tables.pulls import Branch
 from store.tables.queue import SweepState, Work
 from store.vocabulary import DAY, HOUR
 from tests.support.harness import eventually
@@ -217,7 +217,7 @@ async def test_pruning_believes_a_clock_once_it_is_steady(start, github, repo):
     async def prune(**options):
         store, fixed = hookstate.store, {"longest_step": HOUR, "follows_log": False}
         await retention.prune_expired(store, 30 * DAY, **fixed, **options)
-        branches = await store.read(lambda db: db.rows(sa.select(table(BaseBranch))))
+        branches = await store.read(lambda db: db.rows(sa.select(table(Branch))))
         answer = await hookstate.get(f"/v1/repositories/acme/web/pulls/{pull.number}")
         return bool(await hookstate.events()), answer.status, branches
 
