@@ -63,9 +63,7 @@ def covers(account_id: Id, repository_id: Id) -> tuple[Match, Match]:
 
 
 _linked = _repositories.alias("linked")
-_in_linked_account, _is_linked = (m.for_a_list() for m in covers(_linked.c.owner_id, _linked.c.id))
-# A union, because PostgreSQL cannot tell how few rows an OR of the two leaves.
-_covered = sa.union_all(*map(sa.select(_linked.c.id).where, (_in_linked_account, _is_linked)))
+_is_linked = covers(_linked.c.owner_id, _linked.c.id)[1].for_a_list()
 # The installations that hold repositories linked by name.
 _holders = sa.select(_linked.c.installation_id).where(_is_linked, sa.not_(_linked.c.removed))
 # The events about no repository that a factory sees without a link to their account.
@@ -83,7 +81,7 @@ class Scope:
         limit = self._limit
         by_account, by_name = covers(_repositories.c.owner_id, _repositories.c.id)
         self.one_repository = limit(by_name.for_one_row() | by_account.for_one_row())
-        self.repositories = limit(_repositories.c.id.in_(_covered))
+        self.repositories = limit(by_name.for_a_list() | by_account.for_a_list())
         # A removed repository stays in a list only where it was linked by name.
         in_use = sa.not_(_repositories.c.removed)
         self.listed_repositories = (
