@@ -12,7 +12,7 @@ from hookstate.reports.wording import ago, counted
 from hookstate.setup.manifest import NO_ADDRESS
 from reconcile.conflicts.second_opinion import Opinion
 from reconcile.github.failures import GitHubError, Refused, UnknownField
-from reconcile.jobs.protection.compare import Disagreement
+from reconcile.jobs.protection.compare import Comparison
 from store.vocabulary import DAY
 
 # A delivery may be logged minutes late, and GitHub keeps it for three days.
@@ -103,7 +103,7 @@ def queries(tried: Sequence[tuple[Query, GitHubError | None]]) -> Check:
     return check("pass", f"GitHub accepts all {len(tried)}.")
 
 
-def protection(found: Sequence[Disagreement] | GitHubError) -> Check:
+def protection(found: Sequence[Comparison] | GitHubError) -> Check:
     name = "Protection by GraphQL"
     if isinstance(found, GitHubError):
         return _untested(name, found)

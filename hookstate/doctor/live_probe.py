@@ -23,7 +23,7 @@ from reconcile.github.failures import (
     is_about_plan,
 )
 from reconcile.github.nodes import read_batch
-from reconcile.jobs.protection.compare import Disagreement, disagreements
+from reconcile.jobs.protection.compare import Comparison, comparisons
 from reconcile.jobs.pulls import CHECK
 from store.queries.samples import Sample
 from store.scalars import Time
@@ -68,7 +68,7 @@ class Trial(NamedTuple):
     repository: str
     installed_at: datetime | GitHubError
     queries: list[tuple[Query, GitHubError | None]]
-    protection: list[Disagreement] | GitHubError
+    protection: list[Comparison] | GitHubError
     dates: list[Dates] | GitHubError
     merges: list[Opinion] | GitHubError
 
@@ -110,7 +110,7 @@ async def try_sample(
     answers = await asyncio.gather(
         or_failure(installed_at()),
         _try_queries(client, every_query(sample, watched)),
-        or_failure(disagreements(client, installation, sample.repositories)),
+        or_failure(comparisons(client, installation, sample.repositories)),
         or_failure(_dates(client, sample, payloads)),
         or_failure(merges()),
     )

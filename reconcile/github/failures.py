@@ -141,6 +141,9 @@ def classify(
         return TooHeavy(message)
     if 200 <= status < 300:
         has_data = bytes(memoryview(parsed.data)[:1]) == b"{"
+        # An allow list refuses each node by itself. Of all of them, that is no passing fault.
+        if any("ip allow list" in each.message.lower() for each in reasons):
+            has_data = bytes(parsed.data).count(b"{") > 1
         return _failed_query(reasons, message, said, has_data=has_data)
     if not 400 <= status < 500 or status == 408:
         return Transient(message)

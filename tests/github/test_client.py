@@ -231,7 +231,9 @@ async def test_githubs_own_reason_reaches_whoever_asked(conflict, github, repo):
         faults.ip_allow_list, installation=repo.installation, when=is_read_by_token, times=math.inf
     )
 
-    assert "IP allow list" in (await hookstate.verify(trigger)).error["message"]
+    refused = await hookstate.verify(trigger)
+    assert refused.refusal == (502, "github_request_failed")
+    assert "IP allow list" in refused.error["message"]
     claim = f"/v1/conflict-triggers/{trigger['id']}/claim"
     assert "IP allow list" in (await hookstate.post(claim, {"holder": "a"})).error["message"]
     linked = await hookstate.put("/v1/factories/blue", {"links": ["acme/web"]})
