@@ -1,6 +1,6 @@
 """What is remembered of git objects, which never change. Bounded, and in memory only."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any, Generic, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -23,16 +23,20 @@ class Cache(Generic[T]):
     """
 
     def __init__(self, shape: Any, megabytes: int) -> None:
-        self._decode = msgspec.msgpack.Decoder(shape).decode
+        self._pack: Callable[[Any], bytes] = msgspec.msgpack.encode
+        self._unpack: Callable[[bytes], Any] = msgspec.msgpack.Decoder(shape).decode
+        if shape is bytes:
+            # The cache and the merge in hand then share one copy.
+            self._pack = self._unpack = bytes
         self._room = megabytes * 2**20
         self._by_github: WeakKeyDictionary[GitHub, LRUCache[Hashable, bytes]] = WeakKeyDictionary()
 
     def get(self, github: GitHub, repository_id: int, key: Hashable) -> T | None:
         packed = self._of(github).get((repository_id, key))
-        return None if packed is None else self._decode(packed)
+        return None if packed is None else self._unpack(packed)
 
     def put(self, github: GitHub, repository_id: int, key: Hashable, value: T) -> None:
-        packed = msgspec.msgpack.encode(value)
+        packed = self._pack(value)
         if _size(packed) <= self._room // 2:
             self._of(github)[repository_id, key] = packed
 

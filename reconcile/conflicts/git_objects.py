@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 TREES_IN_A_QUERY, SIZES_IN_A_QUERY, BLOBS_IN_A_QUERY = 60, 300, 100
 # Nothing tells a tree's size beforehand, so a few come first and show how many fit in a query.
-TREES_IN_A_FIRST_QUERY, ENTRIES_IN_A_QUERY = 6, 15_000
+TREES_IN_A_FIRST_QUERY, ENTRIES_IN_A_QUERY = 6, 8000
 # GraphQL cuts `Blob.text` here.
 LONGEST_TEXT_BYTES = 512_000
 

@@ -82,15 +82,18 @@ async def measure(folder: Path, sizes: Sizes) -> AsyncIterator[Row]:
         )
         async for row in _asking(hookstate, github):
             yield row
+        yield _memory(hookstate, "Peak memory through those merges")
         await _merge_the_largest(hookstate, github)
-        memory = hookstate.peak_megabytes()
-        yield Row(
-            f"Peak memory through those merges, then {STANDING_CONFLICTS} in a folder of "
-            f"{LARGE_FOLDER:,} files and one of the largest file that is merged",
-            "Under 170 MB",
-            f"{memory:.0f} MB",
-            memory < 170,
+        yield _memory(
+            hookstate,
+            f"The same after {STANDING_CONFLICTS} first merges in a folder of {LARGE_FOLDER:,} "
+            "files, and then one of the largest file that is merged",
         )
+
+
+def _memory(hookstate: Hookstate, what: str) -> Row:
+    memory = hookstate.peak_megabytes()
+    return Row(what, "Under 170 MB", f"{memory:.0f} MB", memory < 170)
 
 
 async def _asking(hookstate: Hookstate, github: GitHub) -> AsyncIterator[Row]:
