@@ -26,6 +26,7 @@ HEADERS = {
     "Cache-Control": "no-store",
 }
 
+_STYLESHEET = (files("hookstate.page") / "status.css").read_bytes()
 _COMMAND_OR_LINK = re.compile(r"`([^`]+)`|(https?://[\w./:%-]*[\w/])", re.ASCII)
 
 
@@ -46,9 +47,8 @@ def redirect(request: web.Request, address: str) -> web.Response:
     return web.Response(status=303, headers=HEADERS | {"Location": location})
 
 
-@cache
-def stylesheet() -> bytes:
-    return (files("hookstate.page") / "status.css").read_bytes()
+async def stylesheet(request: web.Request) -> web.Response:
+    return web.Response(body=_STYLESHEET, content_type="text/css", headers=HEADERS)
 
 
 @cache

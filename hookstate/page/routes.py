@@ -10,7 +10,7 @@ from hookstate.api.errors import ApiError, Code, as_api_error
 from hookstate.api.routing import ROUTES, WebHandler
 from hookstate.page import addresses
 from hookstate.page.forms import is_cross_site, read_form
-from hookstate.page.rendering import HEADERS, redirect, render, stylesheet
+from hookstate.page.rendering import redirect, render, stylesheet
 from hookstate.page.screens import events, operations, overview, pulls, reconcile, repositories
 from hookstate.page.sessions import Sessions
 from hookstate.page.visit import Visit
@@ -51,7 +51,7 @@ class StatusPage:
     def routes(self) -> list[web.RouteDef]:
         handlers: list[tuple[str, str, WebHandler]] = [
             *((method, path, partial(self._visit, screen)) for method, path, screen in SCREENS),
-            ("GET", "/status.css", _stylesheet),
+            ("GET", "/status.css", stylesheet),
             ("GET", "/sign-in", _sign_in_form),
             ("POST", "/sign-in", self._sign_in),
             ("POST", "/sign-out", self._sign_out),
@@ -111,10 +111,6 @@ def _ask_for_key(request: web.Request, refusal: ApiError, next_address: str) -> 
 
 async def _sign_in_form(request: web.Request) -> web.Response:
     return render(request, "sign_in.html", {"problem": "", "next": ""})
-
-
-async def _stylesheet(request: web.Request) -> web.Response:
-    return web.Response(body=stylesheet(), content_type="text/css", headers=HEADERS)
 
 
 def _any_other_path() -> str:

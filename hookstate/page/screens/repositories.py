@@ -15,6 +15,7 @@ from hookstate.page.rendering import redirect
 from hookstate.page.visit import Listing, Visit
 from hookstate.reports import explanations
 from hookstate.reports.access import count_reports, read_report, read_reports
+from hookstate.reports.explanations import RULE_EVENTS
 from hookstate.reports.summary import gravest_first
 from hookstate.reports.targets import Target, parse_target
 from store.db.reader import Reader
@@ -77,9 +78,7 @@ async def show(visit: Visit) -> web.Response:
     params = visit.params(ByName)
     name = f"{params.owner}/{params.name}"
     told = await visit.store.scan(explanations.of_repository, visit.factory, name, visit.required)
-    return await visit.render(
-        "repository.html", explanation=told, rule_events=explanations.RULE_EVENTS
-    )
+    return await visit.render("repository.html", explanation=told, rule_events=RULE_EVENTS)
 
 
 async def find_by_id(visit: Visit) -> web.Response:
