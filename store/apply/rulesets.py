@@ -43,9 +43,12 @@ def announced(tx: Transaction, fact: RulesetAnnounced) -> None:
     ruleset.revision = ruleset.announced_serial = tx.next_serial()
     if event or fact.action == "edited":
         ruleset.changed_by = tx.cause.actor
-    tx.put(ruleset)
     if event:
         _record(tx, event, ruleset, installation, news)
+    elif ruleset.settings.agrees(news.settings):
+        # A read found this version first, but only a delivery shows the bypass actors.
+        ruleset.settings = news.settings
+    tx.put(ruleset)
     if repository and ruleset.state == "present":
         _add_use(tx, repository, ruleset)
 

@@ -3,8 +3,6 @@
 import math
 from collections import Counter
 
-import pytest
-
 from fixtures.github import BUILD_PERMISSIONS, faults
 from hookstate.reports.access import count_reports, read_reports
 
@@ -55,20 +53,20 @@ async def test_what_the_app_does_not_ask_for_is_for_its_manager_to_add(hookstate
     assert f"/settings/apps/{github.slug}/permissions" in error["findings"][0]["fix"]
 
 
-@pytest.mark.parametrize(
-    ("change", "code"),
-    [
-        (lambda repo: repo.installation.suspend(), "installation_suspended"),
-        (lambda repo: repo.installation.uninstall(), "not_installed"),
-        (lambda repo: repo.remove(), "not_installed"),
-    ],
-)
-async def test_no_token_can_be_had(hookstate, github, repo, change, code):
-    change(repo)
+async def test_no_token_can_be_had(start, github):
+    with github.quietly():
+        repos = [github.install(account).add_repository("web") for account in "abc"]
+    hookstate = await start()
+    repos[0].installation.suspend()
+    repos[1].installation.uninstall()
+    repos[2].remove()
     await github.deliver()
-    report = await hookstate.access(repo)
-    assert (report["status"], codes(report)) == ("fail", [code])
-    assert (await require(hookstate, repo, "metadata:read")).refusal == (409, code)
+
+    expected = "installation_suspended", "not_installed", "not_installed"
+    for repo, code in zip(repos, expected, strict=True):
+        report = await hookstate.access(repo)
+        assert (report["status"], codes(report)) == ("fail", [code]), repo
+        assert (await require(hookstate, repo, "metadata:read")).refusal == (409, code), repo
 
 
 async def test_permissions_never_read_are_not_taken_for_granted(start, github, repo):

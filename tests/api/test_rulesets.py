@@ -168,3 +168,18 @@ async def test_who_took_a_ruleset_from_its_last_repository_and_who_gave_it_back(
     assert await edit(ADA, only=[]) == ("withdrawn", [ADA])
     assert await edit(ADA, approvals=2) == ("withdrawn", [])
     assert await edit(GRACE, only=None) == ("present", [GRACE])
+
+
+async def test_a_delivery_that_a_sweep_overtook_still_tells_who_and_the_bypass_list(
+    start, github, repo
+):
+    ruleset = repo.add_ruleset()
+    hookstate = await start()
+    github.sender = User(**ADA)
+    ruleset.edit(bypass="always")
+    await hookstate.reconcile("protection")
+
+    assert await news(hookstate, github, await hookstate.cursor()) == []
+
+    shown = (await hookstate.get(f"/v1/rulesets/{ruleset.id}")).data
+    assert (shown["changedBy"], shown["bypassActors"][0]["actor_id"]) == (ADA, github.app_id)

@@ -92,21 +92,20 @@ async def test_every_verdict_is_reached_and_holds_through_later_sweeps(
     assert await hookstate.events(cursor=cursor) == []
 
 
-@pytest.mark.parametrize(
-    "nulled",
-    [
+async def test_rest_tells_what_graphql_leaves_null(hookstate, github, repo):
+    ruleset = repo.add_ruleset()
+    nullable = [
         "Repository.defaultBranchRef",
         "RepositoryRuleConnection.nodes",
         "RepositoryRule.parameters",
         "RepositoryRuleset.databaseId",
-    ],
-)
-async def test_rest_tells_what_graphql_leaves_null(start, github, repo, nulled):
-    github.refused_fields.add(nulled)
-    repo.add_ruleset(approvals=2)
-    hookstate = await start()
-    assert await verdict(hookstate, repo) == ("required", "ruleset", 2)
-    assert await codes(hookstate, repo) == []
+    ]
+    for approvals, nulled in enumerate(nullable, start=2):
+        github.refused_fields = {nulled}
+        ruleset.edit(approvals=approvals)
+        await hookstate.reconcile("protection")
+        assert await verdict(hookstate, repo) == ("required", "ruleset", approvals), nulled
+        assert await codes(hookstate, repo) == [], nulled
 
 
 async def test_until_a_read_succeeds_it_is_not_checked(start, github, repo):

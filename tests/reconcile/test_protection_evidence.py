@@ -334,6 +334,7 @@ async def test_a_large_installation_rereads_what_sweeps_cannot_see_only_in_time(
     github.requests.clear()
     await hookstate.reconcile("protection")
     assert {each.route for each in github.requests} == {"/graphql"}
+    assert await codes(hookstate, repos[0]) == ["pull_request_not_required"]
 
     wait(DAY + 1)
     await hookstate.reconcile("protection")

@@ -20,7 +20,7 @@ def binds_the_app(repo):
 def change_rules(choose, repos):
     repo = choose(repos)
     change = choose(["add", "bypass", "bypass", "enforcement", "reach", "delete", "classic"])
-    ruleset = choose(repo.all_rulesets() or [None])
+    ruleset = choose(repo.rulesets + repo.account.rulesets or [None])
     if change == "classic":
         repo.unprotect() if repo.classic else repo.protect(exempt=choose([True, False]))
     elif change == "add" or ruleset is None:
@@ -30,7 +30,7 @@ def change_rules(choose, repos):
     elif change == "enforcement":
         ruleset.edit(enforcement="disabled" if ruleset.enforcement == "active" else "active")
     elif change == "reach" and ruleset.repository is None:
-        ruleset.edit(only=[each for each in ruleset.only or repos if each is not repo] or None)
+        ruleset.edit(only=[each for each in ruleset.only or repos if each is not repo])
     else:
         ruleset.delete()
 
