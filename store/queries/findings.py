@@ -39,12 +39,8 @@ def _bit(code: FindingCode) -> Bits:
 
 
 def _bits(conditions: dict[FindingCode, Condition]) -> Bits:
-    each = [_when(holds, _bit(code)) for code, holds in conditions.items()]
+    each = [sa.case((holds, _bit(code)), else_=_constant(0)) for code, holds in conditions.items()]
     return reduce(sa.ColumnElement.bitwise_or, each)
-
-
-def _when(condition: Condition, bits: Bits) -> Bits:
-    return sa.case((condition, bits), else_=_constant(0))
 
 
 def _findings(is_pending: Condition, is_not_requested: Condition) -> Bits:
@@ -58,7 +54,7 @@ def _findings(is_pending: Condition, is_not_requested: Condition) -> Bits:
         _ruleset.revision > _protection.revision,
     )
     is_required = _protection.pull_request == _constant("required")
-    suspended = _when(~is_active, _bit("installation_suspended"))
+    suspended = _bits({"installation_suspended": ~is_active})
     of_installation: dict[FindingCode, Condition] = {
         "installation_not_checked": _installation.permissions.is_(None),
         "permission_pending": is_pending,

@@ -3,6 +3,8 @@
 from datetime import datetime
 from typing import Any
 
+from msgspec import structs
+
 from store.tables.feed import Actor
 from store.tables.protection import Protection, RequiringRuleset, Rule, Ruleset, RulesetState
 from store.views import View, moment
@@ -61,18 +63,12 @@ class RulesetView(View):
 
 
 def ruleset_view(ruleset: Ruleset) -> RulesetView:
-    settings = ruleset.settings
     return RulesetView(
         id=ruleset.id,
         account_id=ruleset.account_id,
         repository_id=ruleset.repository_id,
         state=ruleset.state,
-        name=settings.name,
-        enforcement=settings.enforcement,
-        target=settings.target,
-        conditions=settings.conditions,
-        rules=settings.rules,
-        bypass_actors=settings.bypass_actors,
+        **structs.asdict(ruleset.settings),
         app_can_bypass=ruleset.app_can_bypass if ruleset.checked_at else None,
         updated_at=moment(ruleset.updated_at or None),
         changed_by=ruleset.changed_by,

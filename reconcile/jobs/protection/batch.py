@@ -11,18 +11,18 @@ from store.vocabulary import DAY, Priority
 
 T = TypeVar("T")
 
-# Sweeps cannot see some changes, so what they would alter is read again in time: on every sweep
-# in a small installation, a quarter of an hour later for each 100 repositories, and at least daily.
-RECHECK_STEP, RECHECK_STEP_SECONDS = 100, 900
-RECHECKED_DAILY_FROM = RECHECK_STEP * DAY // RECHECK_STEP_SECONDS
+# GraphQL does not show some changes, so REST reads are repeated: on every sweep in a small
+# installation, a quarter of an hour later for each 100 repositories, and at least daily.
+SECONDS_PER_HUNDRED = 900
+RECHECKED_DAILY_FROM = 100 * DAY // SECONDS_PER_HUNDRED
 
 
 class Batch:
-    def __init__(self, context: JobContext, installation: Installation, held: int) -> None:
+    def __init__(self, context: JobContext, installation: Installation, size: int) -> None:
         self.context, self.installation = context, installation
         # A webhook or a person asked about these very repositories, so nothing is taken as known.
         self.is_requested = context.lease.priority < Priority.SWEEP
-        self.recheck_seconds = min(DAY, held // RECHECK_STEP * RECHECK_STEP_SECONDS)
+        self.recheck_seconds = min(DAY, size // 100 * SECONDS_PER_HUNDRED)
 
     def rest(self, name: str) -> Rest:
         return Rest(self.context.client, self.installation, name)
@@ -35,7 +35,7 @@ class Batch:
         if 0 <= age < seconds:
             return None
         client = self.context.client
-        # Where quota is never to spare, it stops giving way after a second day.
+        # It gives way to other work, but only for two days, or a busy quota would starve it.
         if age < 2 * DAY:
             client = self.context.github.installation(self.installation.id, None, Priority.DAILY)
         try:

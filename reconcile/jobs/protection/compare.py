@@ -46,7 +46,3 @@ def _spoken(verdict: Verdict) -> str:
     if verdict.pull_request == "required":
         return f"required ({verdict.reason}, approvals: {verdict.required_approvals})"
     return verdict.pull_request.replace("_", " ")
-
-
-Disagreement = Comparison
-disagreements = comparisons

@@ -179,12 +179,12 @@ async def read(
 
 
 def _shown(node: RepositoryNode, errors: list[GraphQLError], installation: Installation) -> Shown:
-    def is_spoilt(field_name: str) -> bool:
+    def has_error(field_name: str) -> bool:
         return any(not error.path or field_name in error.path for error in errors)
 
     branch, deployments = node.default_branch_ref, node.deployments
     plan_lacks_rules = any(is_about_plan(error.message) for error in errors)
-    rulesets = None if is_spoilt("rulesets") else _rulesets(node)
+    rulesets = None if has_error("rulesets") else _rulesets(node)
     classic = _classic(branch, installation) if branch else None
     return Shown(
         name=node.name_with_owner,
@@ -193,8 +193,8 @@ def _shown(node: RepositoryNode, errors: list[GraphQLError], installation: Insta
         is_private=node.is_private,
         plan_lacks_rules=plan_lacks_rules,
         branch=branch.name if branch else None,
-        rules=_rules(branch) if branch and not is_spoilt("rules") else None,
-        classic=None if is_spoilt("refUpdateRule") else classic,
+        rules=_rules(branch) if branch and not has_error("rules") else None,
+        classic=None if has_error("refUpdateRule") else classic,
         rulesets=[] if plan_lacks_rules else rulesets,
         environment_count=deployments.repository.environments.total_count if deployments else None,
         watched=watched_files.Answer(node, errors),

@@ -35,10 +35,11 @@ class Found(Struct):
             self.failure = self.failure or failure
 
 
-def _is_unread(stored: Ruleset, listed: RulesetDetails) -> bool:
+def _is_unread(stored: Ruleset | None, listed: RulesetDetails) -> bool:
     """Whether the listing may be of a version that has not been read."""
     return (
-        stored.state != "present"
+        stored is None
+        or stored.state != "present"
         or not stored.checked_at
         or (listed.updated_at or 0) > stored.updated_at
         or stored.settings.name != listed.settings.name
@@ -51,7 +52,7 @@ def _is_unread(stored: Ruleset, listed: RulesetDetails) -> bool:
 def _is_known(whole: RulesetDetails | None, stored: Ruleset | None, listed: RulesetDetails) -> bool:
     """Whether the version whose settings we have is the one that the sweep's query saw."""
     if whole is None:
-        return stored is not None and not _is_unread(stored, listed)
+        return not _is_unread(stored, listed)
     return None in (whole.updated_at, listed.updated_at) or whole.updated_at == listed.updated_at
 
 
@@ -103,13 +104,9 @@ class RulesetReader:
         async with self._reading[listed.id]:
             if whole := self._read.get(listed.id):
                 return whole
-            if (
-                stored is None
-                or _is_unread(stored, listed)
-                or (is_requiring and batch.is_requested)
-            ):
+            if _is_unread(stored, listed) or (is_requiring and batch.is_requested):
                 whole = await batch.rest(name).ruleset(listed.id)
-            elif is_requiring:
+            elif stored and is_requiring:
                 # GitHub does not promise that a change of the bypass list moves the ruleset's time.
                 read = partial(Rest.ruleset, id=listed.id)
                 whole = await batch.recheck(name, stored.checked_at, batch.recheck_seconds, read)

@@ -22,8 +22,8 @@ async def sweep(context: JobContext) -> None:
     shown = await _query(context, installation)
     await files.from_sweep(context, {id: each.watched for id, each in shown.items()})
     protections = await store.scan(protection.by_repository, list(shown))
-    held = await store.scan(protection.count_repositories, installation.id, RECHECKED_DAILY_FROM)
-    batch = Batch(context, installation, held)
+    size = await store.scan(protection.count_repositories, installation.id, RECHECKED_DAILY_FROM)
+    batch = Batch(context, installation, size)
     branches, rulesets = BranchReader(batch, [*shown.values()]), RulesetReader(batch)
     await rulesets.load(shown)
 
