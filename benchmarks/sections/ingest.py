@@ -32,11 +32,13 @@ async def measure(folder: Path, sizes: Sizes) -> AsyncIterator[Row]:
             servers[name] = await stack.enter_async_context(peers.running(folder, command, github))
         players = {name: Player(tape, each.webhook_url) for name, each in servers.items()}
         await warm_up(sizes, players.values())
+        # These margins are thin, so the rounds are twice as long as elsewhere.
+        longer = sizes._replace(round_seconds=2 * sizes.round_seconds)
 
         async def contest(*others: str, **how: Any) -> dict[str, Load]:
             names = OURS, *others
             turns = (partial(players[name].play, **how) for name in names)
-            return dict(zip(names, await in_turns(sizes, *turns), strict=True))
+            return dict(zip(names, await in_turns(longer, *turns), strict=True))
 
         kept, fresh = await contest(*PEERS), await contest(SQLITE, keep_alive=False)
         memory = {name: machine.peak_megabytes(each.pid) for name, each in servers.items()}
