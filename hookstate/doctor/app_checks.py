@@ -7,11 +7,12 @@ from urllib.parse import urlsplit
 
 from hookstate.doctor.checks import Check
 from hookstate.doctor.probe import Attempt, Probe, Webhook
-from hookstate.doctor.reaching import cause_of
+from hookstate.obstacles import WRONG_ADDRESS, fix_for
 from hookstate.reports.wording import ago, counted, duration
 from hookstate.setup.manifest import ADMINISTRATION_EVENTS, NO_ADDRESS, SUBSCRIBED_EVENTS
 from ingest import WEBHOOK_PATH
-from reconcile.github.failures import GitHubError
+from reconcile.github import failures
+from reconcile.github.failures import GitHubError, Refused, TokenRejected
 from store.tables.installations import App
 
 # A JWT is dated a minute back, and is still in use four minutes before it expires.
@@ -19,6 +20,11 @@ MOST_AHEAD, MOST_BEHIND, WORRYING_SKEW = 60, 240, 30
 # Fewer may be the moment in which a secret was rotated.
 RUN_OF_401S = 3
 
+WRONG_CLOCK = "Set the clock first: GitHub refuses a JWT with the wrong time, whatever the key."
+WRONG_KEY = (
+    "Check that HOOKSTATE_APP_ID and the private key belong to one App on this GitHub, "
+    "and that the key is still listed in the App's settings."
+)
 NO_CREDENTIALS = Check(
     "App key",
     "fail",
@@ -30,8 +36,7 @@ NO_CREDENTIALS = Check(
 def app_checks(found: Probe, api_url: str) -> list[Check]:
     the_clock = clock(found.seconds_ahead)
     if isinstance(found.app, GitHubError):
-        cause = cause_of(found.app, api_url, the_clock)
-        return [cause, the_clock] if cause.name == "App key" else [cause]
+        return _why_not(found.app, api_url, the_clock)
     settings_url = found.app.settings_url.removesuffix("/permissions")
     return [
         Check("App key", "pass", f"GitHub accepts it for {found.app.slug} ({found.app.id})."),
@@ -40,6 +45,27 @@ def app_checks(found: Probe, api_url: str) -> list[Check]:
         webhook(found.webhook, settings_url),
         deliveries(found.attempts, found.webhook, settings_url),
     ]
+
+
+def _why_not(failure: GitHubError, api_url: str, the_clock: Check) -> list[Check]:
+    """Why GitHub did not tell who the App is, and what mends it."""
+    match failure:
+        case TokenRejected() | Refused(reason="credentials"):
+            is_clock = isinstance(failure, TokenRejected) or the_clock.status == "fail"
+            fix = WRONG_CLOCK if is_clock else WRONG_KEY
+            return [Check("App key", "fail", str(failure), fix), the_clock]
+        case failures.Unreachable(obstacle=obstacle):
+            fix = fix_for(obstacle, api_url)
+        case failures.UnexpectedShape() | Refused(reason="not_found"):
+            # Every App's key is answered at GET /app, so this is some other address.
+            fix = WRONG_ADDRESS
+        case Refused():
+            fix = "That is GitHub's own reason. Put it right there, then try again."
+        case failures.Wait():
+            fix = "Try again later; `hookstate status` says until when GitHub is limiting."
+        case _:
+            fix = "GitHub, or a proxy before it, is failing. Try again later."
+    return [Check("GitHub", "fail", f"{api_url}: {failure}", fix)]
 
 
 def clock(seconds_ahead: float | None) -> Check:

@@ -53,12 +53,12 @@ async def examine(settings: Settings, store: Store) -> Diagnosis:
 
 async def _try_live(settings: Settings, store: Store, github: GitHub, found: Probe) -> list[Check]:
     attempts = [] if isinstance(found.attempts, GitHubError) else found.attempts
-    payloads = await or_failure(logged_payloads(github, attempts))
+    logged = await or_failure(logged_payloads(github, attempts))
     trial = None
     if sample := await store.scan(samples.sample):
-        heard = [] if isinstance(payloads, GitHubError) else payloads
+        heard = [] if isinstance(logged, GitHubError) else logged
         trial = await try_sample(github, sample, heard, settings.watched_files)
-    return list(live_checks(found, payloads, trial, store.clock()))
+    return list(live_checks(found, logged, trial, store.clock()))
 
 
 def should_reread(

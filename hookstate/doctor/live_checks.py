@@ -1,11 +1,11 @@
 """The verdicts on what was tried on the real App. Pure."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
-from functools import partial
+from typing import NamedTuple, TypeVar
 
-from hookstate.doctor.checks import Check
-from hookstate.doctor.live_probe import Dates, Payloads, Trial
+from hookstate.doctor.checks import Check, Status
+from hookstate.doctor.live_probe import Dates, Logged, Trial
 from hookstate.doctor.probe import Attempt, Probe, Webhook
 from hookstate.doctor.queries import Query
 from hookstate.reports.wording import ago, counted
@@ -15,6 +15,8 @@ from reconcile.github.failures import GitHubError, Refused, UnknownField
 from reconcile.jobs.protection.compare import Comparison
 from store.vocabulary import DAY
 
+T = TypeVar("T")
+
 # A delivery may be logged minutes late, and GitHub keeps it for three days.
 LOGGED_AFTER_SECONDS, LOGGED_FOR_SECONDS = 900, 2 * DAY
 # An event and its delivery are dated by different machines.
@@ -22,151 +24,140 @@ DATING_SLACK_SECONDS = 60
 REPORT = "Please report it to hookstate's maintainers, with this line."
 
 
+class Verdict(NamedTuple):
+    status: Status
+    message: str
+    fix: str | None = None
+
+
 def live_checks(
-    found: Probe, payloads: Payloads | GitHubError, trial: Trial | None, now: float
+    found: Probe, logged: Logged | GitHubError, trial: Trial | None, now: float
 ) -> Iterator[Check]:
-    address = found.webhook.url if isinstance(found.webhook, Webhook) else None
-    if address and not isinstance(found.attempts, GitHubError):
-        is_only_source = address == NO_ADDRESS
-        yield delivery_log(found.attempts, _events(trial), now, is_only_source=is_only_source)
-        yield logged_payloads(payloads, is_only_source=is_only_source)
-    if trial:
-        yield queries(trial.queries)
-        yield protection(trial.protection)
-        yield timestamps(trial.dates)
-        yield merges(trial.merges, trial.repository)
-    else:
-        for name in ("GraphQL queries", "Protection by GraphQL", "Timestamps", "Merges"):
-            yield Check(name, "skip", "There is no repository to try it on.")
+    if isinstance(found.webhook, Webhook) and found.webhook.url:
+        is_only_source = found.webhook.url == NO_ADDRESS
+        if not isinstance(found.attempts, GitHubError):
+            verdict = delivery_log(found.attempts, _events(trial), now, is_only_source)
+            yield Check("Delivery log", *verdict)
+            yield _check("Logged payloads", logged, lambda it: payloads(it, is_only_source))
+    yield _check("GraphQL queries", trial and trial.queries, queries)
+    yield _check("Protection by GraphQL", trial and trial.protection, protection)
+    yield _check("Timestamps", trial and trial.dates, timestamps)
+    yield _check("Merges", trial and trial.merges, merges)
+
+
+def _check(name: str, found: T | GitHubError | None, judge: Callable[[T], Verdict]) -> Check:
+    if found is None:
+        return Check(name, "skip", "There is no repository to try it on.")
+    return Check(name, *(_untested(found) if isinstance(found, GitHubError) else judge(found)))
 
 
 def delivery_log(
-    attempts: Sequence[Attempt], events: dict[datetime, str], now: float, *, is_only_source: bool
-) -> Check:
+    attempts: Sequence[Attempt], events: dict[datetime, str], now: float, is_only_source: bool
+) -> Verdict:
     """`events` are those that GitHub must have sent a delivery for."""
-    check = partial(Check, "Delivery log")
     newest = max((each.delivered_at.timestamp() for each in attempts), default=0)
     for at in sorted(events, reverse=True):
         is_due = LOGGED_AFTER_SECONDS < now - at.timestamp() < LOGGED_FOR_SECONDS
         if is_due and newest < at.timestamp() - DATING_SLACK_SECONDS:
-            return check(
+            return Verdict(
                 "fail" if is_only_source else "warn",
                 f"{events[at]} {ago(at)}, but GitHub has logged no delivery since. "
                 "Changes are found only by sweeps, minutes late.",
                 "In the App's settings, make the webhook active and give it a public address.",
             )
     if not attempts:
-        return check("skip", "Nothing has happened lately that GitHub would log.")
-    return check("pass", "GitHub logs deliveries.")
+        return Verdict("skip", "Nothing has happened lately that GitHub would log.")
+    return Verdict("pass", "GitHub logs deliveries.")
 
 
-def logged_payloads(payloads: Payloads | GitHubError, *, is_only_source: bool) -> Check:
-    check = partial(Check, "Logged payloads")
-    if isinstance(payloads, GitHubError):
-        return _untested("Logged payloads", payloads)
-    if not (missing := sum(each.payload is None for each in payloads)):
-        if not any(each.has_failed for each in payloads):
-            return check("skip", "No delivery has failed lately, and only those are fetched.")
-        return check("pass", "GitHub keeps them, so a delivery that never arrived is recovered.")
-    lacking = f"GitHub has logged no payload for {missing} of the {len(payloads)} tried"
+def payloads(logged: Logged, is_only_source: bool) -> Verdict:
+    if not (missing := sum(each.payload is None for each in logged)):
+        if not any(each.has_failed for each in logged):
+            return Verdict("skip", "No delivery has failed lately, and only those are fetched.")
+        return Verdict("pass", "GitHub keeps them, so a delivery that never arrived is recovered.")
+    lacking = f"GitHub has logged no payload for {missing} of the {len(logged)} tried"
     if is_only_source:
-        return check(
+        return Verdict(
             "fail",
             f"{lacking}, so with no public address changes are found only by sweeps, minutes late.",
             "Give the App's webhook an address that reaches hookstate; a tunnel will do.",
         )
-    return check(
+    return Verdict(
         "warn",
         f"{lacking}, so a delivery that never arrived is made up for by a sweep, minutes late.",
         "Keep hookstate reachable, or shorten HOOKSTATE_PULLS_INTERVAL.",
     )
 
 
-def queries(tried: Sequence[tuple[Query, GitHubError | None]]) -> Check:
-    check = partial(Check, "GraphQL queries")
-    failed = [(query, failure) for query, failure in tried if failure]
-    refused = [(query, failure) for query, failure in failed if isinstance(failure, Refused)]
+def queries(tried: Sequence[tuple[Query, GitHubError | None]]) -> Verdict:
+    refused = [(query, failure) for query, failure in tried if isinstance(failure, Refused)]
     if needed := [(query, failure) for query, failure in refused if not query.has_fallback]:
         purposes = ", ".join(dict.fromkeys(query.purpose for query, _ in needed))
         _, failure = needed[0]
         fix = "That is GitHub's own reason. Put it right there."
         if isinstance(failure, UnknownField):
             fix = f"Upgrade Enterprise Server. If this is not one: {REPORT}"
-        return check("fail", f"These will not work: {purposes}. {failure}", fix)
+        return Verdict("fail", f"These will not work: {purposes}. {failure}", fix)
     if refused:
         query, failure = refused[0]
         message = f"REST stands in for {query.purpose}, at some calls for each repository."
         fix = "Upgrade Enterprise Server, or lengthen HOOKSTATE_PROTECTION_INTERVAL."
-        return check("warn", f"{message} {failure}", fix)
-    if failed:
-        return _untested("GraphQL queries", failed[0][1])
-    return check("pass", f"GitHub accepts all {len(tried)}.")
+        return Verdict("warn", f"{message} {failure}", fix)
+    if failures := [failure for _, failure in tried if failure]:
+        return _untested(failures[0])
+    return Verdict("pass", f"GitHub accepts all {len(tried)}.")
 
 
-def protection(found: Sequence[Comparison] | GitHubError) -> Check:
-    name = "Protection by GraphQL"
-    if isinstance(found, GitHubError):
-        return _untested(name, found)
+def protection(found: Sequence[Comparison]) -> Verdict:
     if not found:
-        return Check(name, "skip", "The sample has nothing that sweeps take on GraphQL's word.")
-    if not (differing := [each for each in found if each.graphql != each.rest]):
-        compared = " and ".join(sorted({each.what for each in found}))
-        return Check(name, "pass", f"In a sample, REST agrees on {compared}.")
-    told = " ".join(
+        return Verdict("skip", "The sample has nothing that sweeps take on GraphQL's word.")
+    if differences := " ".join(
         f"In {each.repository}, {each.what}: {each.graphql} by GraphQL, {each.rest} by REST."
-        for each in differing
-    )
-    message = f"{told} Sweeps believe GraphQL, so access reports may be wrong."
-    return Check(name, "fail", message, f"Run doctor again, in case it had just changed. {REPORT}")
+        for each in found
+        if each.graphql != each.rest
+    ):
+        message = f"{differences} Sweeps believe GraphQL, so access reports may be wrong."
+        return Verdict("fail", message, f"Run doctor again, in case it had just changed. {REPORT}")
+    compared = " and ".join(sorted({each.what for each in found}))
+    return Verdict("pass", f"In a sample, REST agrees on {compared}.")
 
 
-def timestamps(found: Sequence[Dates] | GitHubError) -> Check:
-    name = "Timestamps"
-    if isinstance(found, GitHubError):
-        return _untested(name, found)
+def timestamps(found: Sequence[Dates]) -> Verdict:
     if not found:
-        return Check(name, "skip", "There is no open pull request.")
+        return Verdict("skip", "There is no open pull request.")
     for each in found:
         before, after = each.by_graphql
-        others = {
-            "REST": each.by_rest if not before <= each.by_rest <= after else None,
-            "a webhook": each.by_webhook if each.by_webhook and each.by_webhook > after else None,
-        }
-        for source, at in others.items():
-            if at:
-                return Check(
-                    name,
-                    "warn",
-                    f"{each.name} was updated at {at:%FT%TZ} by {source}, but at {after:%FT%TZ} "
-                    "by GraphQL. Reads that seem to lag are repeated, so conflicts are found late.",
-                    f"Run doctor again in a minute, in case the API was lagging. {REPORT}",
-                )
-    return Check(name, "pass", f"They agree on {counted(len(found), 'pull request')}.")
+        if not before <= each.by_rest <= after:
+            source, at = "REST", each.by_rest
+        elif each.by_webhook and each.by_webhook > after:
+            source, at = "a webhook", each.by_webhook
+        else:
+            continue
+        return Verdict(
+            "warn",
+            f"{each.name} was updated at {at:%FT%TZ} by {source}, but at {after:%FT%TZ} "
+            "by GraphQL. Reads that seem to lag are repeated, so conflicts are found late.",
+            f"Run doctor again in a minute, in case the API was lagging. {REPORT}",
+        )
+    return Verdict("pass", f"They agree on {counted(len(found), 'pull request')}.")
 
 
-def merges(found: Sequence[Opinion] | GitHubError, repository: str) -> Check:
-    name = "Merges"
-    if isinstance(found, GitHubError):
-        return _untested(name, found)
+def merges(found: Mapping[str, Opinion]) -> Verdict:
     if not found:
-        return Check(name, "skip", "GitHub has judged no open pull request.")
-    for each in found:
-        pull = f"{repository}#{each.number}"
+        return Verdict("skip", "GitHub has judged no open pull request.")
+    for pull, each in found.items():
         if each.error:
             message = f"{pull} could not be merged, so it can get no trigger: {each.error}"
-            return Check(name, "warn", message, "Check that the App may read contents.")
+            return Verdict("warn", message, "Check that the App may read contents.")
         if each.ours != each.github:
-            return Check(
-                name,
+            return Verdict(
                 "warn",
                 f"GitHub calls {pull} {each.github}, and hookstate's own merge "
                 f"{each.ours}. It gets no trigger while they differ.",
                 "GitHub's answer may be stale, or about a lower layer of a stack. "
                 f"If `git merge` agrees with GitHub: {REPORT}",
             )
-    return Check(
-        name, "pass", f"Ours agree with GitHub's on {counted(len(found), 'pull request')}."
-    )
+    return Verdict("pass", f"Ours agree with GitHub's on {counted(len(found), 'pull request')}.")
 
 
 def _events(trial: Trial | None) -> dict[datetime, str]:
@@ -178,5 +169,5 @@ def _events(trial: Trial | None) -> dict[datetime, str]:
     return since_installing | {trial.installed_at: "The App was installed"}
 
 
-def _untested(name: str, failure: GitHubError) -> Check:
-    return Check(name, "warn", f"It could not be tested: {failure}", "Run doctor again later.")
+def _untested(failure: GitHubError) -> Verdict:
+    return Verdict("warn", f"It could not be tested: {failure}", "Run doctor again later.")

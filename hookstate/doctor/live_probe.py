@@ -36,7 +36,7 @@ class _Request(Struct):
     payload: dict[str, Any] | None
 
 
-class _Logged(Struct):
+class _Delivery(Struct):
     request: _Request
 
 
@@ -64,13 +64,12 @@ class Dates(NamedTuple):
 
 
 class Trial(NamedTuple):
-    # The repository that the pull requests are in.
-    repository: str
     installed_at: datetime | GitHubError
     queries: list[tuple[Query, GitHubError | None]]
     protection: list[Comparison] | GitHubError
     dates: list[Dates] | GitHubError
-    merges: list[Opinion] | GitHubError
+    # By the pull request's name.
+    merges: dict[str, Opinion] | GitHubError
 
 
 class LoggedDelivery(NamedTuple):
@@ -78,23 +77,23 @@ class LoggedDelivery(NamedTuple):
     payload: dict[str, Any] | None
 
 
-Payloads = list[LoggedDelivery]
+Logged = list[LoggedDelivery]
 
 
-async def logged_payloads(github: GitHub, attempts: Sequence[Attempt]) -> Payloads:
+async def logged_payloads(github: GitHub, attempts: Sequence[Attempt]) -> Logged:
     """Of the latest deliveries that failed, since those are the ones that hookstate needs."""
     failed = [each for each in attempts if each.has_failed] or attempts
     latest_pull = [each for each in attempts if each.event == "pull_request"][:1]
     found = []
     for attempt in {each.id: each for each in (*failed[:PAYLOADS_READ], *latest_pull)}.values():
-        call = github.app.get("/app/hook/deliveries/{id}", _Logged, id=attempt.id)
+        call = github.app.get("/app/hook/deliveries/{id}", _Delivery, id=attempt.id)
         logged = await unless_refused(call, "not_found")
         found.append(LoggedDelivery(attempt.has_failed, logged.request.payload if logged else None))
     return found
 
 
 async def try_sample(
-    github: GitHub, sample: Sample, payloads: Payloads, watched: tuple[str, ...]
+    github: GitHub, sample: Sample, logged: Logged, watched: tuple[str, ...]
 ) -> Trial:
     installation, busiest = sample.installation, sample.busiest
     client = github.installation(installation.id, installation.token_epoch, Priority.VERIFY)
@@ -103,18 +102,19 @@ async def try_sample(
         path = "/app/installations/{id}"
         return (await github.app.get(path, _Created, id=installation.id)).created_at
 
-    async def merges() -> list[Opinion]:
+    async def merges() -> dict[str, Opinion]:
         where = busiest.id, busiest.node_id, busiest.name
-        return await compare_with_github(client, *where, len(sample.pulls)) if sample.pulls else []
+        found = await compare_with_github(client, *where, len(sample.pulls)) if sample.pulls else []
+        return {f"{busiest.name}#{each.number}": each for each in found}
 
     answers = await asyncio.gather(
         or_failure(installed_at()),
         _try_queries(client, every_query(sample, watched)),
         or_failure(comparisons(client, installation, sample.repositories)),
-        or_failure(_dates(client, sample, payloads)),
+        or_failure(_dates(client, sample, logged)),
         or_failure(merges()),
     )
-    return Trial(busiest.name, *answers)
+    return Trial(*answers)
 
 
 async def _try_queries(
@@ -132,10 +132,10 @@ async def _try_queries(
     return list(zip(queries, failures, strict=True))
 
 
-async def _dates(client: Client, sample: Sample, payloads: Payloads) -> list[Dates]:
+async def _dates(client: Client, sample: Sample, logged: Logged) -> list[Dates]:
     if not sample.pulls:
         return []
-    name, heard = sample.busiest.name, _heard_dates(payloads)
+    name, heard = sample.busiest.name, _heard_dates(logged)
 
     async def by_rest(number: int) -> _RestPull | None:
         call = client.get_uncached(PULL_ROUTE, _RestPull, pull_number=number, **path_of(name))
@@ -157,9 +157,9 @@ async def _dates(client: Client, sample: Sample, payloads: Payloads) -> list[Dat
     ]
 
 
-def _heard_dates(payloads: Payloads) -> dict[str, datetime]:
+def _heard_dates(logged: Logged) -> dict[str, datetime]:
     heard: dict[str, datetime] = {}
-    for payload in filter(None, (each.payload for each in payloads)):
+    for payload in filter(None, (each.payload for each in logged)):
         try:
             pull = msgspec.convert(payload.get("pull_request"), _HeardPull)
         except msgspec.ValidationError:

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Awaitable
-from contextlib import aclosing
 from email.utils import parsedate_to_datetime
 from typing import NamedTuple, TypeVar
 
@@ -19,8 +18,6 @@ from store.scalars import Time
 from store.tables.installations import App
 
 T = TypeVar("T")
-
-ATTEMPTS_READ = 100
 
 
 class Webhook(Struct):
@@ -55,7 +52,7 @@ async def probe(store: Store, github: GitHub) -> Probe:
         or_failure(read_app(store, github)),
         _seconds_ahead(github),
         or_failure(_webhook(github)),
-        or_failure(_latest_attempts(github)),
+        or_failure(github.app.get("/app/hook/deliveries?per_page=100", list[Attempt])),
     )
     return Probe(*answers)
 
@@ -81,13 +78,3 @@ async def _seconds_ahead(github: GitHub) -> float | None:
 async def _webhook(github: GitHub) -> Webhook:
     found = await unless_refused(github.app.get("/app/hook/config", Webhook), "not_found")
     return found or Webhook()
-
-
-async def _latest_attempts(github: GitHub) -> list[Attempt]:
-    latest = []
-    async with aclosing(github.app.each("/app/hook/deliveries", Attempt)) as attempts:
-        async for attempt in attempts:
-            latest.append(attempt)
-            if len(latest) == ATTEMPTS_READ:
-                break
-    return latest

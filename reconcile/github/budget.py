@@ -53,7 +53,7 @@ class Budget:
 
     @asynccontextmanager
     async def spending(
-        self, resource: str, priority: int, nodes: int, *, is_patient: bool
+        self, resource: str, priority: int, nodes: int, is_patient: bool
     ) -> AsyncIterator[None]:
         """Around one call. In a full minute it raises Wait after a moment, unless `is_patient`."""
         polls = 0

@@ -63,21 +63,19 @@ class Call(GitHubAPI):
         self, method: str, url: str, headers: Mapping[str, str], body: bytes = b""
     ) -> Response:
         pauses = (backoff(attempt, longest=2) / 5 for attempt in range(1, ATTEMPTS))
-        young_token_pauses = iter(YOUNG_TOKEN_PAUSES)
+        young_token_pauses, credential = iter(YOUNG_TOKEN_PAUSES), self._credential
         while True:
-            authorization = await self._credential.authorization()
+            authorization = await credential.authorization()
             signed = {**headers, "authorization": authorization} if authorization else headers
             try:
                 response = await self._attempt(method, url, signed, body)
             except GitHubError as failure:
                 _REQUESTS.labels(self._resource, type(failure).__name__.lower()).inc()
-                if isinstance(failure, TokenRejected) and self._credential.is_young(authorization):
-                    pause = next(young_token_pauses, None)
-                else:
-                    if isinstance(failure, TokenRejected):
-                        self._credential.discard(authorization)
-                    pause = next(pauses, None) if _may_pass_at_once(failure) else None
-                if pause is None:
+                is_young = isinstance(failure, TokenRejected) and credential.is_young(authorization)
+                if isinstance(failure, TokenRejected) and not is_young:
+                    credential.discard(authorization)
+                pause = next(young_token_pauses if is_young else pauses, None)
+                if pause is None or not _may_pass_at_once(failure):
                     raise
                 await asyncio.sleep(pause)
             else:
@@ -117,9 +115,7 @@ class Call(GitHubAPI):
         # A job that gave up now would waste its earlier answers. A gateway cannot be kept waiting.
         is_patient = client.has_answers and client.priority != Priority.VERIFY
         try:
-            async with budget.spending(
-                self._resource, client.priority, self._nodes, is_patient=is_patient
-            ):
+            async with budget.spending(self._resource, client.priority, self._nodes, is_patient):
                 status, answer_headers, answer = await self._send(method, url, headers, body)
         except Transient as failure:
             await budget.note_outcome(self._resource, {}, failure)
@@ -152,13 +148,10 @@ class Call(GitHubAPI):
                 method, url, headers=versioned, data=body, allow_redirects=False
             ) as response:
                 return response.status, response.headers, await response.read()
-        except TimeoutError:
-            timed_out, message = True, "GitHub did not answer in time"
-            if self._resource == "graphql":
-                raise TooHeavy(message) from None
-            raise Unreachable(message, "no_answer") from None
-        except aiohttp.ClientError as error:
-            raise network.unreachable(error) from None
+        except (aiohttp.ClientError, TimeoutError) as error:
+            timed_out, failure = isinstance(error, TimeoutError), network.unreachable(error)
+            is_heavy = timed_out and self._resource == "graphql"
+            raise (TooHeavy(str(failure)) if is_heavy else failure) from None
         finally:
             if not timed_out:
                 identity.unanswered_since = None

@@ -154,8 +154,14 @@ class Client:
         self, query: str, shape: type[T], **variables: Any
     ) -> tuple[T, list[GraphQLError]]:
         """The data, which may be partial, and the errors that say where."""
+        call, errors = Call(self, nodes=len(variables.get("ids", ()))), []
         try:
-            data, errors = await self._data_and_errors(query, variables)
+            try:
+                # Without `endpoint`, gidgethub would send the token to api.github.com.
+                data = await call.graphql(query, endpoint=self.github.graphql_url, **variables)
+            except QueryError as error:
+                data = error.response.get("data")
+                errors = msgspec.convert(error.response["errors"], list[GraphQLError])
         except (GraphQLException, ValueError, LookupError, TypeError):
             raise Transient("GitHub's GraphQL answer was not the JSON expected") from None
         self.queries_answered += 1
@@ -163,18 +169,6 @@ class Client:
 
     def _cached(self, path: str, shape: Any) -> Call:
         return Call(self, shape, self.identity.etags_for(path))
-
-    async def _data_and_errors(
-        self, query: str, variables: dict[str, Any]
-    ) -> tuple[Any, list[GraphQLError]]:
-        call = Call(self, nodes=len(variables.get("ids", ())))
-        try:
-            # Without `endpoint`, gidgethub would send the token to api.github.com.
-            data = await call.graphql(query, endpoint=self.github.graphql_url, **variables)
-        except QueryError as error:
-            answer = error.response
-            return answer.get("data"), msgspec.convert(answer["errors"], list[GraphQLError])
-        return data, []
 
 
 def shaped(data: Any, shape: type[T]) -> T:
