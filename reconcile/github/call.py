@@ -114,12 +114,8 @@ class Call(GitHubAPI):
         client, budget = self._client, self._client.identity.budget
         # A job that gave up now would waste its earlier answers. A gateway cannot be kept waiting.
         is_patient = client.has_answers and client.priority != Priority.VERIFY
-        try:
-            async with budget.spending(self._resource, client.priority, self._nodes, is_patient):
-                status, answer_headers, answer = await self._send(method, url, headers, body)
-        except Transient as failure:
-            await budget.note_outcome(self._resource, {}, failure)
-            raise
+        async with budget.spending(self._resource, client.priority, self._nodes, is_patient):
+            status, answer_headers, answer = await self._send(method, url, headers, body)
         refusal = classify(
             status,
             answer_headers,
