@@ -14,7 +14,6 @@ import pytest
 
 import reconcile
 from fixtures.github import BUILD_PERMISSIONS, faults
-from fixtures.process import Deployment
 from hookstate.connections import store_for
 from hookstate.doctor import checks, text
 from hookstate.doctor.app_checks import clock, without_secrets
@@ -26,6 +25,7 @@ from hookstate.setup.manifest import NO_ADDRESS
 from store.tables.installations import Installation
 from store.tables.queue import SweepState
 from store.tenants import factories
+from tests.support.forked import ForkedDeployment
 
 FAULTS = ("warn", "fail")
 
@@ -83,7 +83,7 @@ async def set_up_in_a_browser(deployment, github):
 
 
 async def test_from_setup_to_a_passing_doctor(tmp_path, github, database_url):
-    deployment = Deployment(tmp_path, DATABASE_URL=database_url)
+    deployment = ForkedDeployment(tmp_path, DATABASE_URL=database_url)
     await set_up_in_a_browser(deployment, github)
     web = github.install("acme").add_repository("web")
     github.lose()

@@ -10,7 +10,7 @@ import pytest
 
 from fixtures.github import BUILD_PERMISSIONS, faults
 from ingest.shapes import Ref
-from reconcile.github.call import API_VERSION, ATTEMPTS
+from reconcile.github.call import API_VERSION, ATTEMPTS, YOUNG_TOKEN_PAUSES
 from reconcile.github.client import IDENTITIES_KEPT
 from reconcile.github.failures import TooHeavy, Transient, Wait
 from store.vocabulary import Priority
@@ -141,7 +141,8 @@ async def test_a_passing_fault_is_retried(api, github, repo, read, fault):
 
 
 async def test_a_young_token_is_tried_again(api, github, repo):
-    github.token_delay = 3
+    assert sum(YOUNG_TOKEN_PAUSES) > 3
+    github.token_delay = 0.5
     assert all(await asyncio.gather(by_rest(api, repo), by_graphql(api, repo)))
     assert len(github.tokens) == 1
 

@@ -143,11 +143,12 @@ async def test_a_job_that_has_begun_waits_for_the_next_minute(connected, github,
     assert await waiting == Ref(repo.account.id)
 
 
-@pytest.mark.parametrize(("factor", "is_limited"), [(1, False), (1000, True)])
-async def test_three_replicas_sweep_at_githubs_speed(connected, github, repo, factor, is_limited):
+@pytest.mark.parametrize(("factor", "speed"), [(1, 120), (1000, 40)])
+async def test_three_replicas_sweep_at_githubs_speed(connected, github, repo, factor, speed):
     """Without the budget, the same sweeps draw the simulator's limit."""
-    simulated = github.secondary_limits = SecondaryLimits(speed=60)
-    replicas = [await connected(limits=MinuteLimits(factor, minute=1)) for _ in range(3)]
+    is_limited = factor > 1
+    simulated = github.secondary_limits = SecondaryLimits(speed)
+    replicas = [await connected(limits=MinuteLimits(factor, minute=60 / speed)) for _ in range(3)]
     batches = list(range(24))
 
     async def sweep(api):
