@@ -18,6 +18,8 @@ from store.tables.tenants import Link
 from store.tenants.scope import covers
 from store.vocabulary import EventType
 
+SHOWN_PRECISION_SECONDS = 1e-6
+
 _events, _links = table(Event), table(Link)
 _in_range = (_events.c.id > param("after")) & (_events.c.id <= param("through"))
 _NEXT_TIME = (
@@ -75,6 +77,8 @@ def page(
         except NotFound:
             return FeedPage([], ledger.last_event, None)
         if since:
+            # An event's time is shown rounded, and asking since that time must find the event.
+            since -= SHOWN_PRECISION_SECONDS
             after = _last_before(db, since, after, ledger.last_event)
         events = search(db, factory, after, ledger.last_event, limit, types, named)
     position = events[-1].id if len(events) == limit else ledger.last_event

@@ -154,6 +154,14 @@ async def test_since(start):
     assert "since" in (await hookstate.get("/v1/events", since="lately")).error["message"]
 
 
+async def test_since_the_time_that_an_event_shows_includes_it(start):
+    rounded_up = 1_800_000_000.0000008
+    hookstate = await start(reconciling=False, clock=lambda: rounded_up)
+    await hookstate.put("/v1/factories/blue", {})
+    [event] = await hookstate.events()
+    assert await hookstate.events(since=event["at"]) == [event]
+
+
 async def test_what_the_first_sweep_finds_is_initial_and_has_no_actor(hookstate, github, repo):
     first = await hookstate.events()
     repo.installation.add_repository("announced")
