@@ -1,5 +1,6 @@
 """No factory sees another's data, whatever becomes of names and owners."""
 
+import asyncio
 import json
 import math
 from itertools import permutations
@@ -7,7 +8,11 @@ from itertools import permutations
 import pytest
 
 from fixtures.github import faults
-from tests.support.harness import eventually
+from hookstate import linking
+from hookstate.api import keyring
+from store.apply.pull_order import LONGEST_LAG_SECONDS
+from tests.support.conflicts import MovableClock
+from tests.support.harness import eventually, serving
 
 
 async def ids(gateway):
@@ -59,6 +64,19 @@ async def test_a_late_rename_binds_no_link(hookstate, github, repo):
 
     assert await ids(blue) == [None]
     assert await blue.event_types() == ["factory.changed"]
+
+
+async def test_nor_one_that_was_made_before_the_app_was_set_up(start, github, repo):
+    blue = await (await start(reconciling=False)).tenant("blue", "acme/site")
+    hookstate = await start()
+    repo.rename("site")
+    late = github.forget()
+    repo.rename("payroll")
+
+    await github.deliver(late)
+    await hookstate.idle(horizon=0)
+
+    assert await ids(blue) == [None]
 
 
 async def test_while_github_is_down_a_link_waits(hookstate, github, repo):
@@ -150,6 +168,44 @@ async def test_a_transfer_is_a_wall(conflict, github, repo, labs):
     assert (await factory(hookstate))["lapsedLinks"] == []
 
 
+async def test_a_new_owner_inherits_no_attempts(conflict, github, repo, labs):
+    hookstate, _, trigger = conflict
+    green = await hookstate.tenant("green", "labs")
+    claim = f"/v1/conflict-triggers/{trigger['id']}/claim"
+    assert (await hookstate.post(claim, {"holder": "one"})).status == 200
+    assert (await hookstate.request("DELETE", f"{claim}?holder=one")).data["attempts"] == 1
+
+    repo.transfer(labs)
+    await github.deliver()
+
+    assert [each["attempts"] for each in await eventually(green.triggers)] == [0]
+
+
+@pytest.mark.parametrize("fails", ["before", "after"])
+async def test_nor_a_read_that_failed_for_the_former_owner(hookstate, github, repo, labs, fails):
+    green, acme = await hookstate.tenant("green", "labs"), repo.installation
+    github.fail(faults.status(403, "Blocked"), "/graphql", acme, times=math.inf)
+    former_reads = github.hold("/graphql")
+    new_reads = github.hold(when=lambda request: request.installation_id == labs.id)
+    run = asyncio.create_task(hookstate.reconcile("protection"))
+    await former_reads.reached()
+
+    async def fail():
+        former_reads.release()
+        await run
+
+    if fails == "before":
+        await fail()
+    repo.transfer(labs)
+    await github.deliver([each for each in github.forget() if each.event == "repository"])
+    await fail()
+
+    assert await ids(green) == [repo.id]
+    page = (await green.get("/reads")).body
+    assert [word for word in ("acme", "Blocked") if word in page] == []
+    new_reads.release()
+
+
 async def test_each_owner_hears_its_own_once_in_every_order(start, github, labs):
     hookstate = await start(reconciling=False)
     acme = github.install("acme")
@@ -190,6 +246,22 @@ async def test_a_public_repository_is_not_followed_past_an_unheard_transfer(
     assert "labs" not in json.dumps(await blue.events())
 
 
+async def test_nor_are_its_files(start, github, repo, labs):
+    clock = github.machine_time = MovableClock()
+    hookstate = await start()
+    blue, policy = await hookstate.tenant("blue", "acme"), ".outerlayer/policy.yaml"
+    repo.push(files={policy: "of acme"})
+    await github.deliver()
+    with github.quietly():
+        repo.transfer(labs)
+        repo.push(files={policy: "of labs"})
+    clock.skipped = LONGEST_LAG_SECONDS + 1
+
+    answer = await blue.get(f"/v1/repositories/acme/web/files/{policy}")
+
+    assert answer.status in (404, 503), answer.body
+
+
 async def test_a_renamed_account_is_not_taken_for_a_transfer(hookstate, github, repo):
     blue = await hookstate.tenant("blue", "acme/web")
     with github.quietly():
@@ -200,7 +272,10 @@ async def test_a_renamed_account_is_not_taken_for_a_transfer(hookstate, github, 
     assert opened["repository"] == "apex/web"
 
 
-async def test_a_deleted_factory_leaves_nothing_to_its_namesake(hookstate, labs):
+async def test_a_deleted_factory_leaves_nothing_to_its_namesake(start, repo, labs, monkeypatch):
+    for module in (keyring, linking):
+        monkeypatch.setattr(module, "TRUST_SECONDS", 0.3)
+    hookstate = await start()
     old = await hookstate.tenant("blue", "acme", resolve_conflicts=True)
     assert (await old.get("/v1/installations")).status == 200
     assert (await hookstate.request("DELETE", "/v1/factories/blue")).status == 200
@@ -260,6 +335,18 @@ async def test_what_is_signed_but_not_ours_is_recorded_and_not_applied(hookstate
     assert f"App {github.app_id + 1}" in listed[-1]["error"]
     held.clear()
     held.release()
+
+
+async def test_another_app_is_told_by_the_body_too_and_before_ours_has_been_read(tmp_path, github):
+    github.install("acme")
+    [created] = (each.payload for each in github.forget())
+    created["installation"]["app_id"] += 1
+    no_header = {"X-GitHub-Hook-Installation-Target-Type": ""}
+    github.fail(faults.status(500), times=math.inf)
+
+    async with serving(tmp_path, github) as hookstate:
+        answer = await hookstate.send("installation", created, headers=no_header)
+        assert (answer.status, await hookstate.every("/v1/installations")) == (202, [])
 
 
 async def test_each_unbound_link_is_named(hookstate):
