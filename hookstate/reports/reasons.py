@@ -52,7 +52,7 @@ def reason_for(pull: Pull, *, is_readable: bool, settle: float, now: float) -> R
             "stack.",
         )
     if pull.last_error or belief.answer == "conflicting":
-        return _none("unproved", f"{pull.last_error or 'the merge has not been made'}.")
+        return _none("unproved", f"{pull.last_error or 'the present tips are yet to be merged'}.")
     if belief.answer == "unknown":
         return _none(
             "computing",

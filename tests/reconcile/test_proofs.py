@@ -192,6 +192,8 @@ async def test_what_one_repository_gave_never_answers_for_another(conflict, gith
     twin = github.install("labs").add_repository("twin")
     twin.push(sha=twin.objects.add(repo.commit("main")))
     twin.push("fix", sha=twin.objects.add(repo.commit(pull.head_sha)))
+    await github.deliver()
+    await hookstate.idle()  # or the new installation's sweep might make the merge as well
     fetched = objects_asked_for(github)
     github.requests.clear()
 
