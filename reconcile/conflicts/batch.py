@@ -27,7 +27,7 @@ class ReadBatch:
         if self._judge.needs_github(read):
             self._unmerged[read.repository.id].append(read)
         else:
-            await self._add_judged([read])
+            await self._judge_and_add([read])
         self._count += 1
         if self._count % READS_BEFORE_MERGING == 0:
             await self.merge()
@@ -38,10 +38,10 @@ class ReadBatch:
         await map_concurrently(self._merge_and_store, unmerged.values(), REPOSITORIES_AT_ONCE)
 
     async def _merge_and_store(self, reads: list[Read]) -> None:
-        await self._add_judged(reads)
+        await self._judge_and_add(reads)
         # A trigger need not wait for other repositories' merges.
         await self._context.checkpoint(reads[0].repository.id)
 
-    async def _add_judged(self, reads: list[Read]) -> None:
+    async def _judge_and_add(self, reads: list[Read]) -> None:
         facts = [each.fact for each in await self._judge.judge(reads)]
         await self._context.add_facts(reads[0].repository.id, *facts)

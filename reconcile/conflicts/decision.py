@@ -73,7 +73,7 @@ def needs_nudge(belief: Belief, now: float) -> bool:
 
 
 def decide(earlier: Earlier, evidence: Evidence, pace: Pace) -> Judgement:
-    belief, merge = _hear(earlier.belief, evidence, pace), evidence.merge
+    belief, merge = _next_belief(earlier.belief, evidence, pace), evidence.merge
     if evidence.head_trails:
         return Judgement("head_moved", belief, "unknown", _retry(belief, pace), error=HEAD_TRAILS)
     is_clean = merge is not None and not merge.conflicting_files
@@ -93,13 +93,13 @@ def decide(earlier: Earlier, evidence: Evidence, pace: Pace) -> Judgement:
     elif belief.answer == earlier.mergeability == "mergeable":
         mergeability = "mergeable"
 
-    pauses = _pause(belief, evidence, pace), merge and evidence.tip_in_doubt_for
-    pause = min((each for each in pauses if each), default=None)
+    pauses = _pause(belief, evidence, pace), evidence.tip_in_doubt_for if merge else None
+    pause = min(filter(None, pauses), default=None)
     is_disputed = is_clean and belief.answer == "conflicting"
     return Judgement(trigger, belief, mergeability, pause, merge, is_disputed, evidence.error)
 
 
-def _hear(earlier: Belief | None, evidence: Evidence, pace: Pace) -> Belief:
+def _next_belief(earlier: Belief | None, evidence: Evidence, pace: Pace) -> Belief:
     """An answer may be stale for the settle time, unless an UNKNOWN came since the last push."""
     stale_until = pace.now + pace.settle
     if earlier is None or earlier.answer != evidence.answer:
@@ -138,9 +138,9 @@ def _pause(belief: Belief, evidence: Evidence, pace: Pace) -> float | None:
 
 
 def _retry(belief: Belief, pace: Pace) -> float | None:
-    return (
-        backoff(belief.asks, longest=600, jitter=pace.jitter) if belief.asks < MOST_ASKS else None
-    )
+    if belief.asks >= MOST_ASKS:
+        return None
+    return backoff(belief.asks, longest=600, jitter=pace.jitter)
 
 
 def _nudge_at(belief: Belief) -> float:

@@ -47,6 +47,7 @@ class _Entry(Node):
 
 class _Tree(Node):
     entries: list[_Entry] | None = None
+    # A commit has this instead.
     tree: "_Tree | None" = None
 
 
@@ -126,7 +127,7 @@ class GitObjects:
         texts = await self._fetch(TEXT, _Text, small, BLOBS_IN_A_QUERY)
         for oid in wanted:
             try:
-                digests = await self._digests(oid, texts.pop(oid, _Text(None)).text)
+                digests = await self._digests(oid, texts[oid].text if oid in texts else None)
                 found[oid] = self.remember(_BLOBS, oid, digests)
             except GitHubError as failure:
                 # Its traceback would keep the file's content in memory.

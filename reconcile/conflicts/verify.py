@@ -76,9 +76,8 @@ def proof_or_doubt(
     if judged.failure:
         return judged.failure
     is_same = (read.head_sha, read.base_ref) == (trigger.head_sha, trigger.base_ref)
-    if not (is_same and merge and merge.conflicting_files) or why_not_buildable(
-        read, default_branch
-    ):
+    is_buildable = not why_not_buildable(read, default_branch)
+    if not (is_same and is_buildable and merge and merge.conflicting_files):
         return Transient("GitHub's answers neither confirm nor end the trigger")
     if node.answer == "mergeable":
         return Transient("the merge conflicts, but GitHub says MERGEABLE, which may be stale")
@@ -105,26 +104,27 @@ class Verifier:
 
     async def verify(self, asked: Situation) -> tuple[Situation, Merge | None]:
         """How things stand after asking GitHub, and the proof unless there is an `objection`."""
-        factory, trigger_id = asked.factory, asked.trigger.id
         try:
-            async with asyncio.timeout(DEADLINE_SECONDS):
-                reads = 0
-                while True:
-                    found, reads = await self._shared_read(trigger_id), reads + 1
-                    situation = await self._store.read(triggers.situation, factory, trigger_id)
-                    if objection(situation):
-                        return situation, None
-                    if isinstance(found, Merge):
-                        # Only once, or a busy base would never get a yes.
-                        if reads == 1 and _was_outrun(found, situation, asked.start_serial):
-                            continue
-                        return situation, found
-                    if reads == READS or not isinstance(found, Transient):
-                        raise found
-                    # The read lagged, lost a race or left a doubt, and so settled nothing yet.
-                    await asyncio.sleep(REREAD_PAUSE_SECONDS)
+            return await asyncio.wait_for(self._read_until_settled(asked), DEADLINE_SECONDS)
         except TimeoutError:
             raise Transient("GitHub did not answer in time") from None
+
+    async def _read_until_settled(self, asked: Situation) -> tuple[Situation, Merge | None]:
+        reads = 0
+        while True:
+            found, reads = await self._shared_read(asked.trigger.id), reads + 1
+            after = await self._store.read(triggers.situation, asked.factory, asked.trigger.id)
+            if objection(after):
+                return after, None
+            if isinstance(found, Merge):
+                # A push earns only one more read, or a busy base would never get a yes.
+                if reads > 1 or not _was_outrun(found, after, asked.start_serial):
+                    return after, found
+            elif reads < READS and isinstance(found, Transient):
+                # The read lagged, lost a race or left a doubt, and so settled nothing yet.
+                await asyncio.sleep(REREAD_PAUSE_SECONDS)
+            else:
+                raise found
 
     async def _shared_read(self, trigger_id: str) -> Merge | GitHubError:
         """Callers share a read only if it begins after they arrive."""

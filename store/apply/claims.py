@@ -34,7 +34,7 @@ def take(tx: Transaction, factory: str, trigger_id: str, holder: str, seconds: i
         attempt=(claim.attempt if claim else 0) + (0 if is_renewal else 1),
     )
     tx.put(situation.claim)
-    _watch(tx, situation.repository, situation.claim)
+    _check_at_expiry(tx, situation.repository, situation.claim)
     return situation
 
 
@@ -50,7 +50,7 @@ def inherit(tx: Transaction, repository: Repository, trigger: Trigger) -> Claim 
     """A new trigger meets the claim that an earlier one on the same head has left."""
     claim = claims.claim_on(tx, trigger)
     if claim and claim.is_held(tx.now):
-        _watch(tx, repository, claim)
+        _check_at_expiry(tx, repository, claim)
     elif claim:
         claim.holder = None
         tx.put(claim)
@@ -66,7 +66,7 @@ def lapse(tx: Transaction, fact: ClaimsDue) -> None:
             claim.claimed_at, claim.expires_at = tx.now, tx.now + claim.term
             tx.put(claim)
         if claim.is_held(tx.now):
-            _watch(tx, repository, claim)
+            _check_at_expiry(tx, repository, claim)
         else:
             _free(tx, repository, claim)
 
@@ -80,6 +80,6 @@ def _free(tx: Transaction, repository: Repository, claim: Claim) -> None:
         emit(tx, "conflict.released", repository, view)
 
 
-def _watch(tx: Transaction, repository: Repository, claim: Claim) -> None:
+def _check_at_expiry(tx: Transaction, repository: Repository, claim: Claim) -> None:
     """Each pass of a repository's conflict checks also lapses its claims."""
     enqueue(tx, "conflicts", repository, Priority.CONFLICTS, delay=claim.expires_at - tx.now)

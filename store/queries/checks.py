@@ -30,29 +30,29 @@ _is_due = (_pulls.c.check_due_at <= param("until")) | (
     _pulls.c.check_due_at.is_not(None) & (_pulls.c.check_scheduled_at > param("until"))
 )
 _in_repositories = among(_pulls.c.repository_id, param("ids"))
-_OPEN = using_index(sa.select(_pulls), _pulls, "pulls_by_state").where(
+OPEN = using_index(sa.select(_pulls), _pulls, "pulls_by_state").where(
     _in_repositories, _pulls.c.state == "open"
 )
 _CLOSED = using_index(sa.select(_pulls), _pulls, "closed_pulls_due").where(
     _in_repositories, sa.text(CLOSED_AND_DUE)
 )
-_OPEN_DUE, _CLOSED_DUE = _OPEN.where(_is_due | BASE_WAS_PUSHED), _CLOSED.where(_is_due)
+_OPEN_DUE, _CLOSED_DUE = OPEN.where(_is_due | BASE_WAS_PUSHED), _CLOSED.where(_is_due)
 _NEXT_DUE = sa.union_all(
     *(
         each.with_only_columns(sa.func.min(_pulls.c.check_due_at))
-        for each in (_OPEN.where(~BASE_WAS_PUSHED), _CLOSED)
+        for each in (OPEN.where(~BASE_WAS_PUSHED), _CLOSED)
     )
 )
 
 _CROWDED = (
-    _OPEN.with_only_columns(_pulls.c.repository_id)
+    OPEN.with_only_columns(_pulls.c.repository_id)
     .group_by(_pulls.c.repository_id)
     .having(sa.func.count() > ACTIVE_PULLS)
 )
 _activity = _pulls.c.updated_at, _pulls.c.number
 _most_active_first = [column.desc() for column in _activity]
 _LEAST_ACTIVE = (
-    _OPEN.with_only_columns(*_activity).order_by(*_most_active_first).offset(ACTIVE_PULLS - 1)
+    OPEN.with_only_columns(*_activity).order_by(*_most_active_first).offset(ACTIVE_PULLS - 1)
 ).limit(1)
 _is_idle = sa.and_(
     _pulls.c.trigger_id.is_(None),
@@ -64,11 +64,11 @@ _AT_ONCE = (
     .order_by(_pulls.c.trigger_id.is_(None), *_most_active_first)
     .limit(MOST_IN_A_PASS)
 )
-_HAD_THEIR_TURN = _OPEN.with_only_columns(sa.func.count()).where(
+_HAD_THEIR_TURN = OPEN.with_only_columns(sa.func.count()).where(
     _is_idle, _pulls.c.checked_at.between(param("since"), param("until"))
 )
 _IN_TURN = (
-    _OPEN.where(_is_idle, BASE_WAS_PUSHED)
+    OPEN.where(_is_idle, BASE_WAS_PUSHED)
     .order_by(sa.func.coalesce(_pulls.c.checked_at, 0), *_most_active_first)
     .limit(param("limit"))
 )

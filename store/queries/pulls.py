@@ -9,7 +9,7 @@ from store.db.records import LAYOUTS, Row, table
 from store.db.sql import Statement, among, as_list, param, using_index
 from store.errors import NotFound
 from store.queries import repositories
-from store.queries.checks import BASE_WAS_PUSHED, next_pass
+from store.queries.checks import BASE_WAS_PUSHED, OPEN, next_pass
 from store.queries.move_history import history
 from store.tables.installations import Repository
 from store.tables.pulls import Branch, HeadMove, Pull, Trigger
@@ -20,7 +20,6 @@ _branches, _moves = table(Branch), table(HeadMove)
 _pulls, _repositories, _triggers = table(Pull), table(Repository), table(Trigger)
 
 _open = using_index(sa.select(_pulls), _pulls, "pulls_by_state").where(_pulls.c.state == "open")
-_OPEN = _open.where(among(_pulls.c.repository_id, param("ids")))
 _NAMED = sa.select(_repositories.c.name, _pulls, BASE_WAS_PUSHED).join(
     _pulls, _pulls.c.repository_id == _repositories.c.id
 )
@@ -77,7 +76,7 @@ def head_moves(db: Reader, factory: str, name: str, number: int) -> list[HeadMov
 
 
 def still_open(db: Reader, repository_ids: list[int]) -> list[Pull]:
-    return db.records(Pull, _OPEN, ids=as_list(repository_ids))
+    return db.records(Pull, OPEN, ids=as_list(repository_ids))
 
 
 def with_trigger_on_head(db: Reader, repository_id: int, branch: str) -> list[Pull]:

@@ -28,9 +28,6 @@ class Branch(Table, table=True):
     is_head: bool = False
 
 
-BaseBranch = Branch
-
-
 class Belief(Struct, frozen=True, omit_defaults=True):
     """What GitHub last said of one head on one base branch."""
 
