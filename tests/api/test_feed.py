@@ -275,7 +275,7 @@ async def test_retention_forgets_history_and_keeps_state(conflict, github, repo)
 
 
 async def test_the_server_prunes_by_itself_in_more_than_one_batch(start, github, repo):
-    hookstate = await start(reconciling=False, retention_days=1 / 86_400)
+    hookstate = await start(reconciling=False, retention_days=0.01 / 86_400)
     await add_repositories(hookstate, github, "labs", retention.BATCH + 1)
 
     async def is_empty():

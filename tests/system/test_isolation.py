@@ -216,7 +216,7 @@ class World:
 
 
 @pytest.mark.parametrize(
-    "seed", [0, *(pytest.param(n, marks=pytest.mark.soak) for n in range(1, 50))]
+    "seed", [1, *(pytest.param(n, marks=pytest.mark.soak) for n in range(2, 51))]
 )
 async def test_no_answer_holds_anything_from_outside_the_factory(start, github, seed):
     github.unknown_reads = 0
