@@ -53,7 +53,7 @@ async def change_factory(
         lookup = NameLookup(store, github)
         await lookup.resolve(names, stored, seconds=LOOKUP_SECONDS)
         if lookup.facts:
-            # A read's serial is at least 1.
+            # A new database's serial is 0, and a cause with that does not count as a read.
             await store.write(apply, Cause(start_serial=max(serial, 1)), lookup.facts)
         confirmed, failure = lookup.targets, lookup.failure
     change = name, links, resolve_conflicts, control_plane

@@ -87,12 +87,13 @@ def _copy_out(db: Reader, draft: Path) -> None:
 
 
 def _copy_in(tx: Transaction, copy: Path) -> list[str]:
-    newest, withdrawals = tx.ledger, Withdrawals(Reader(tx.session, tx.now))
+    serial, withdrawals = tx.ledger.serial, Withdrawals(Reader(tx.session, tx.now))
     with closing(sqlite3.connect(copy)) as connection:
         source = Reader(SqliteSession(connection), tx.now)
         _replace_all(source, tx.session)
         tx.ledger = source.one(Ledger, ONLY_ROW)
-    tx.ledger.serial = max(tx.ledger.serial, newest.serial)
+    # A running server's reads carry serials, which must stay in the past.
+    tx.ledger.serial = max(tx.ledger.serial, serial)
     return withdrawals.apply(tx)
 
 

@@ -34,7 +34,7 @@ _OF_REPOSITORY = sa.select(_links).where(
 @handles(NamesResolved)
 def resolved(tx: Transaction, fact: NamesResolved) -> None:
     unbound = tx.records(Link, _UNBOUND, names=as_list(fact.targets))
-    answered = [link for link in unbound if (link.waiting_since or 0) < tx.cause.start_serial]
+    answered = [link for link in unbound if (link.waiting_serial or 0) < tx.cause.start_serial]
     with _announcing(tx, answered):
         bind(tx, answered, fact.targets)
 
@@ -43,7 +43,7 @@ def name_appeared(tx: Transaction, name: str, target: Target) -> None:
     if target.account_id == NO_ACCOUNT:
         return
     for link in tx.records(Link, _UNBOUND, names=as_list([name.lower()])):
-        if link.waiting_since is None:
+        if link.waiting_serial is None:
             bind(tx, [link], {link.name_key: target})
         else:
             ask_github(tx)
@@ -54,7 +54,7 @@ def bind(tx: Transaction, links: Iterable[Link], targets: Targets) -> None:
     tx.preload(Repository, (each.repository_id for each in targets.values() if each.repository_id))
     for link in (each for each in links if each.name_key in targets):
         link.account_id, link.repository_id = targets[link.name_key]
-        link.waiting_since = None
+        link.waiting_serial = None
         if link.repository_id:
             # It may have been transferred since GitHub answered.
             link.lapsed = tx.one(Repository, link.repository_id).owner_id != link.account_id
@@ -63,8 +63,8 @@ def bind(tx: Transaction, links: Iterable[Link], targets: Targets) -> None:
 
 def distrust_stored_names(tx: Transaction) -> None:
     """For links that were made while GitHub could not be asked."""
-    made_without = sa.update(_links).where(IS_UNBOUND, _links.c.waiting_since.is_(None))
-    tx.change_many(Link, made_without.values(waiting_since=tx.next_serial()))
+    made_without = sa.update(_links).where(IS_UNBOUND, _links.c.waiting_serial.is_(None))
+    tx.change_many(Link, made_without.values(waiting_serial=tx.next_serial()))
 
 
 def ask_github(tx: Transaction) -> None:

@@ -29,12 +29,12 @@ from store.vocabulary import EventType
 NEARBY = 1000
 
 _events = table(Event)
-_in_range = (_events.c.id > param("after")) & (_events.c.id <= param("through"))
+IN_RANGE = (_events.c.id > param("after")) & (_events.c.id <= param("through"))
 # Written into the statement, so that PostgreSQL plans for how common each type is.
 _IS_TYPE = {kind: _events.c.type == sa.literal_column(f"'{kind}'") for kind in get_args(EventType)}
 _TYPES_PRESENT = sa.union_all(
     *(
-        sa.select(sa.literal(kind)).where(sa.exists().where(is_type, _in_range))
+        sa.select(sa.literal(kind)).where(sa.exists().where(is_type, IN_RANGE))
         for kind, is_type in _IS_TYPE.items()
     )
 )
@@ -128,7 +128,7 @@ def _from_links(shape: _Shape) -> Statement:
 
 
 def _ids(shape: _Shape) -> sa.Select[tuple[int]]:
-    ids = sa.select(_events.c.id).where(_in_range)
+    ids = sa.select(_events.c.id).where(IN_RANGE)
     if shape.by_repository:
         ids = ids.where(_events.c.repository_id == param("repository"))
     return ids if shape.with_initial else ids.where(sa.not_(_events.c.initial))

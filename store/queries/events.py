@@ -11,7 +11,7 @@ from store.db.records import table
 from store.db.sql import param
 from store.errors import CursorExpired, NotFound
 from store.queries import repositories
-from store.queries.event_search import search
+from store.queries.event_search import IN_RANGE, search
 from store.tables import ONLY_ROW
 from store.tables.feed import Event, Ledger
 from store.tables.tenants import Link
@@ -21,15 +21,14 @@ from store.vocabulary import EventType
 SHOWN_PRECISION_SECONDS = 1e-6
 
 _events, _links = table(Event), table(Link)
-_in_range = (_events.c.id > param("after")) & (_events.c.id <= param("through"))
 _NEXT_TIME = (
     sa.select(_events.c.at).where(_events.c.id > param("after")).order_by(_events.c.id).limit(1)
 )
-_ANY_IN_RANGE = sa.select(_events.c.id).where(_in_range).limit(1)
+_ANY_IN_RANGE = sa.select(_events.c.id).where(IN_RANGE).limit(1)
 
 _news = (
     sa.select(_events.c.type, _events.c.repository_id, _events.c.account_id)
-    .where(_in_range)
+    .where(IN_RANGE)
     .distinct()
     .cte("news")
 )

@@ -40,7 +40,7 @@ _WITH_NAMES = (
 _CONTROL_PLANE = sa.select(_links).where(
     _links.c.factory == param("factory"), _links.c.is_control_plane == sa.true()
 )
-_WAITING = sa.select(_links.c.name_key).where(IS_UNBOUND, _links.c.waiting_since.is_not(None))
+_WAITING = sa.select(_links.c.name_key).where(IS_UNBOUND, _links.c.waiting_serial.is_not(None))
 _ACCOUNTS = (
     sa.select(_installations)
     .where(among(sa.func.lower(_installations.c.account, type_=sa.String), param("names")))

@@ -41,7 +41,7 @@ class Link(Table, table=True):
     account_id: int | None = None
     repository_id: int | None = None
     # The ledger's serial when it began to wait for GitHub's word. None: stored names may bind it.
-    waiting_since: int | None = None
+    waiting_serial: int | None = None
     # The repository has been transferred out of that account, and `name` is its last name there.
     lapsed: bool = False
 

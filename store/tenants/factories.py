@@ -131,11 +131,11 @@ def _set_links(
             unbound.append(made)
     for key, name in new.items():
         made = Link(factory=factory, is_control_plane=is_control_plane, name_key=key, name=name)
-        made.waiting_since = None if confirmed is None else tx.next_serial()
+        made.waiting_serial = None if confirmed is None else tx.next_serial()
         tx.put(made)
         unbound.append(made)
     binding.bind(tx, unbound, _stored_targets(tx, unbound) if confirmed is None else confirmed)
-    if any(made.waiting_since for made in unbound):
+    if any(made.waiting_serial for made in unbound):
         binding.ask_github(tx)
 
 

@@ -72,6 +72,7 @@ def page(db: Reader, factory: str, after: Position, limit: int) -> list[Key]:
 
 
 def last_revoked_at(db: Reader, factory: str) -> float | None:
+    """Of the factory's keys, and of those of a deleted factory that had its name."""
     own = _keys.c.factory.in_([factory, of_deleted(factory)])
     latest: float | None = db.column(sa.select(sa.func.max(_keys.c.revoked_at)).where(own))[0]
     return latest

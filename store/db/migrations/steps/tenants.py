@@ -21,7 +21,7 @@ def upgrade() -> None:
     _disown_deleted_factories()
     _cut_at_transfers()
     op.execute(
-        "UPDATE links SET waiting_since = 1 WHERE account_id IS NULL AND EXISTS (SELECT 1 FROM app)"
+        "UPDATE links SET waiting_serial = 1 WHERE account_id IS NULL AND EXISTS (SELECT 1 FROM app)"
     )
 
 
@@ -67,7 +67,7 @@ def _rebuild_links() -> None:
         sa.Column("name", sa.String, nullable=False),
         sa.Column("account_id", INT64),
         sa.Column("repository_id", INT64),
-        sa.Column("waiting_since", INT64),
+        sa.Column("waiting_serial", INT64),
         _flag("lapsed"),
         sa.PrimaryKeyConstraint("factory", "is_control_plane", "name_key"),
         sqlite_with_rowid=False,
