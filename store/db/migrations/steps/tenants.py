@@ -21,7 +21,8 @@ def upgrade() -> None:
     _disown_deleted_factories()
     _cut_at_transfers()
     op.execute(
-        "UPDATE links SET waiting_serial = 1 WHERE account_id IS NULL AND EXISTS (SELECT 1 FROM app)"
+        "UPDATE links SET waiting_serial = 1 "
+        "WHERE account_id IS NULL AND EXISTS (SELECT 1 FROM app)"
     )
 
 
