@@ -4,6 +4,7 @@ import asyncio
 
 from reconcile.recovery import until_done
 from store.database import Store
+from store.errors import Unavailable
 from store.queue import fan_out
 
 POLL_SECONDS = 0.25
@@ -13,20 +14,22 @@ PAUSE_SECONDS = 0.01
 
 async def continue_fan_outs(store: Store) -> None:
     """Until cancelled. It never calls GitHub, so it runs with reconciling off too."""
+    while True:
+        await until_done(store, "fan-outs", lambda: _finish_all(store))
+        await asyncio.sleep(POLL_SECONDS)
 
-    async def one_page_of_each() -> None:
-        unfinished, failures = await store.read(fan_out.unfinished), []
-        for key in unfinished:
+
+async def _finish_all(store: Store) -> None:
+    """A page of each in turn. One that fails is set aside, so that its backoff slows no other."""
+    failures: dict[fan_out.Key, Exception] = {}
+    while keys := [key for key in await store.read(fan_out.unfinished) if key not in failures]:
+        for key in keys:
             try:
                 await store.write(fan_out.advance, key)
+            except Unavailable:
+                raise
             except Exception as failure:
-                # One that keeps failing must not stop those after it.
-                failures.append(failure)
+                failures[key] = failure
             await asyncio.sleep(PAUSE_SECONDS)
-        if failures:
-            raise failures[0]
-        if not unfinished:
-            await asyncio.sleep(POLL_SECONDS)
-
-    while True:
-        await until_done(store, "fan-outs", one_page_of_each)
+    for first in failures.values():
+        raise first

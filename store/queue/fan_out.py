@@ -23,6 +23,9 @@ from store.vocabulary import DEFAULT_FACTORY
 
 PAGE_SIZE = 200
 
+# A step's name, an installation and an argument.
+Key = tuple[str, int, str]
+
 _fan_outs, _repositories = table(FanOut), table(Repository)
 _UNFINISHED = sa.select(*_fan_outs.primary_key)
 
@@ -92,11 +95,11 @@ def _enqueue_page(tx: Transaction, page: Page) -> None:
     enqueue_each(tx, cast(WorkKind, page.argument), page.repositories, tx.cause.priority)
 
 
-def unfinished(db: Reader) -> list[tuple[str, int, str]]:
+def unfinished(db: Reader) -> list[Key]:
     return [(name, installation, argument) for name, installation, argument in db.rows(_UNFINISHED)]
 
 
-def advance(tx: Transaction, key: tuple[str, int, str]) -> None:
+def advance(tx: Transaction, key: Key) -> None:
     """Do the next page, unless another process has just done the last."""
     if (state := tx.get(FanOut, key)) is None:
         return

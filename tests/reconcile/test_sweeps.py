@@ -10,7 +10,7 @@ from store.db.records import table
 from store.queries import operations, repositories
 from store.queue import fan_out, runs, sweeps
 from store.queue.kinds import KINDS
-from store.tables.queue import Run, RunItem, Work
+from store.tables.queue import FanOut, Run, RunItem, Work
 from tests.support.harness import eventually, serving
 
 MANY = 2 * fan_out.PAGE_SIZE + 10
@@ -37,7 +37,10 @@ def asks_for_pulls(request):
 async def test_the_first_sweeps_wait_for_what_they_find(
     tmp_path, github, database_url, failed_calls
 ):
-    install(github, "acme", 3)
+    github.unknown_reads = 0
+    with github.quietly():
+        for repo in install(github, "acme", 3).repositories.values():
+            repo.open_pull()
     github.fail(faults.SERVER_ERROR, "/app/installations", times=failed_calls)
     gate = github.hold(when=asks_for_pulls)
     async with serving(tmp_path, github, database_url=database_url) as hookstate:
@@ -106,6 +109,29 @@ async def test_a_fan_out_asked_for_on_the_way_reaches_every_repository_again(sta
     await eventually(is_over)
 
     assert seen == 2 * sorted(acme.repositories)
+
+
+async def test_a_fan_out_that_keeps_failing_slows_no_other(start):
+    hookstate, pages = await start(reconciling=False), []
+
+    @fan_out.step("again and again")
+    def ask_again(tx, page):
+        pages.append(page)
+        if len(pages) < 20:
+            tx.put(FanOut(step=ask_again.name, **fields))
+
+    def begin(tx):
+        for name in ("a step that nobody declared", ask_again.name):
+            tx.put(FanOut(step=name, **fields))
+
+    async def is_reported():
+        return (await hookstate.health())["dependencies"][0]["status"] == "degraded"
+
+    fields = {"installation_id": 0, "argument": "", "factory": "default", "cause": "{}"}
+    await hookstate.store.write(begin)
+    await eventually(is_reported)
+
+    assert len(pages) == 20
 
 
 async def test_a_run_for_one_repository_rereads_the_app(hookstate, github, repo):
