@@ -67,7 +67,8 @@ EXPIRIES = (
         _is_long_closed & ~sa.exists().where(_of_same_pull(_triggers)),
         can_revive=True,
     ),
-    Expiry(Branch, ~_branch_is_in_use, can_revive=True),
+    # A recent push may be the only sign that a read under way is out of date.
+    Expiry(Branch, (_branches.c.pushed_at < _cutoff) & ~_branch_is_in_use, can_revive=True),
     Expiry(Failure, ~health.IS_CURRENT, can_revive=True),
     Expiry(Holdup, table(Holdup).c.until < _cutoff, can_revive=True),
 )
