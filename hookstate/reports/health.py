@@ -47,14 +47,15 @@ class Health(View):
 class Evidence(NamedTuple):
     progress: Progress
     troubles: list[Trouble]
-    is_sweeping: bool
+    is_catching_up: bool
 
 
 STORE_IS_DOWN = Health("unhealthy", [Dependency("store", "unhealthy", "cannot be read or written")])
 
 
 def read_evidence(db: Reader, factory: str | None) -> Evidence:
-    return Evidence(operations.progress(db), health.troubles(db, factory), health.is_sweeping(db))
+    troubles = health.troubles(db, factory)
+    return Evidence(operations.progress(db), troubles, health.is_catching_up(db))
 
 
 def assess(
@@ -91,22 +92,23 @@ def _github(evidence: Evidence, is_reconciling: bool, now: float) -> Dependency:
 
 
 def _sweep(evidence: Evidence, job: SweepState, interval: float, now: float) -> Dependency:
+    last_good_read = job.succeeded_at
     if failures := [each for each in evidence.troubles if each.job == job.name]:
         found = _troubled(job.name, failures)
     elif reason := _why_behind(evidence, job, interval, now):
         found = Dependency(job.name, "degraded", reason)
-    elif (took := job.took_seconds or 0) > interval:
-        message = f"ok; a sweep takes {duration(took)}, longer than its interval"
-        found = Dependency(job.name, "healthy", message)
     else:
-        found = Dependency(job.name, "healthy", "ok")
-    found.last_good_read_at = moment(job.succeeded_at and min(job.succeeded_at, now))
+        # Whatever failed in the last sweep was another factory's.
+        found, last_good_read = Dependency(job.name, "healthy", "ok"), job.finished_at
+        if (took := job.took_seconds or 0) > interval:
+            found.message += f"; a sweep takes {duration(took)}, longer than its interval"
+    found.last_good_read_at = moment(last_good_read and min(last_good_read, now))
     return found
 
 
 def _why_behind(evidence: Evidence, job: SweepState, interval: float, now: float) -> str | None:
     # One that could not list some repositories goes on in the retries, and in what they find.
-    has_more_to_find = evidence.is_sweeping or any(
+    has_more_to_find = evidence.is_catching_up or any(
         each.job == "installations" and each.cause != "unreadable" for each in evidence.troubles
     )
     if job.finished_at is None or (job.succeeded_at is None and has_more_to_find):

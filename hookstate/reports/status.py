@@ -92,7 +92,7 @@ def _freshness(
         interval_seconds=interval,
         started_at=moment(job.started_at),
         finished_at=moment(job.finished_at),
-        succeeded_at=moment(job.succeeded_at),
+        succeeded_at=own.last_good_read_at or moment(job.succeeded_at),
         took_seconds=job.took_seconds,
         last_error=next((each.error for each in troubles if each.job == job.name), None),
     )

@@ -32,9 +32,12 @@ _is_before_last_sweep = sa.exists().where(
 # A failure that is not retried counts until a whole sweep has passed without repeating it.
 IS_CURRENT: Condition = sa.exists().where(_its_work) | ~_is_before_last_sweep
 _ANY_FAILURE = sa.select(_failures.c.kind).limit(1)
-_SWEEPING = (
-    sa.select(_work.c.kind).where(_work.c.priority == Priority.SWEEP, _work.c.failures == 0)
-).limit(1)
+_CATCHING_UP = (
+    sa.select(_work.c.kind)
+    .where(_work.c.priority == Priority.SWEEP, _work.c.failures == 0)
+    .where(~sa.exists().where(_failures.c.job.in_(JOB_NAMES), _failures.c.cause == "refused"))
+    .limit(1)
+)
 
 
 class Trouble(NamedTuple):
@@ -95,9 +98,12 @@ def count_failing_reads(db: Reader, factory: str) -> int:
     return int(db.column(_statements(scope_of(factory)).total, factory=factory)[0])
 
 
-def is_sweeping(db: Reader) -> bool:
-    """Whether any of a sweep's work has yet to be tried."""
-    return bool(db.rows(_SWEEPING))
+def is_catching_up(db: Reader) -> bool:
+    """Whether a sweep has work yet to try, and may still succeed in full.
+
+    While GitHub refuses one installation none ever does, which is no fault of the others.
+    """
+    return bool(db.rows(_CATCHING_UP))
 
 
 @cache

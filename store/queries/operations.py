@@ -7,6 +7,7 @@ from store.db.reader import Reader
 from store.db.records import table
 from store.db.sql import param
 from store.errors import NotFound
+from store.queries.health import CLOCK_SKEW_SECONDS
 from store.tables import ONLY_ROW
 from store.tables.deliveries import Delivery
 from store.tables.installations import Repository
@@ -80,11 +81,12 @@ def quotas(db: Reader) -> list[Quota]:
 
 
 def totals(db: Reader) -> Totals:
-    count = sa.select(sa.func.count())
+    count, received_at = sa.select(sa.func.count()), _deliveries.c.received_at
     parts = (
         count.where(_triggers.c.ended_at.is_(None)),
         count.where(_deliveries.c.error.is_not(None)),
-        sa.select(sa.func.max(_deliveries.c.received_at)),
+        # One dated by a clock that was ahead would pass for the latest until that day came.
+        sa.select(sa.func.max(received_at)).where(received_at < db.now + CLOCK_SKEW_SECONDS),
     )
     return Totals(*db.rows(sa.select(*(part.scalar_subquery() for part in parts)))[0])
 

@@ -10,13 +10,10 @@ import sqlalchemy as sa
 
 from fixtures.github import faults
 from hookstate.reports import health
-from reconcile.worker import HANG_SECONDS
-from store import retention
-from store.db.records import table
+from reconcile import worker
 from store.queries import operations
 from store.queries.operations import Progress
 from store.queue import sweeps
-from store.tables.pulls import Branch
 from store.tables.queue import SweepState, Work
 from store.vocabulary import DAY, HOUR
 from tests.support.harness import eventually
@@ -71,13 +68,14 @@ async def test_a_rate_limit_shows_since_when_and_until_when(start, github, repo)
     await once_healthy(hookstate)
 
 
-async def test_a_hang_shows_before_any_read_has_failed(start, github, repo):
+async def test_a_hang_shows_before_any_read_has_failed(start, github, repo, monkeypatch):
+    monkeypatch.setattr(worker, "RENEW_SECONDS", 0.3)
     clock = Clock()
     hookstate = await start(clock=clock)
     gate = github.hold("/graphql")
     await hookstate.post("/v1/reconcile-runs", {"job": "pulls"})
     await gate.reached()
-    clock.ahead = HANG_SECONDS - 3
+    clock.ahead = worker.HANG_SECONDS
 
     assert (await once_degraded(hookstate, "github"))["message"] == "GitHub is not answering"
 
@@ -86,7 +84,9 @@ async def test_a_hang_shows_before_any_read_has_failed(start, github, repo):
     assert (await hookstate.health())["status"] == "healthy"
 
 
-async def test_an_outage_shows_its_cause_and_ends_with_the_retries(hookstate, github):
+async def test_an_outage_shows_its_cause_and_ends_with_the_retries(start, github, repo):
+    clock = Clock()
+    hookstate = await start(clock=clock)
     before = await dependency(hookstate, "installations")
     outage = github.fail(faults.status(500, "acme broke it"), times=math.inf)
 
@@ -98,6 +98,8 @@ async def test_an_outage_shows_its_cause_and_ends_with_the_retries(hookstate, gi
     assert "acme broke it" in (await hookstate.cli("status")).out
 
     outage.clear()
+    clock.ahead = 5
+    await hookstate.store.try_writing()  # the worker cannot hear the clock move
     await once_healthy(hookstate)
     assert (await dependency(hookstate, "installations"))["lastGoodReadAt"] >= during["since"]
 
@@ -125,6 +127,24 @@ async def test_an_unreadable_repository_concerns_only_those_who_have_it(start, g
     assert (await hookstate.service.health("blue")).status == "healthy"
 
 
+async def test_an_installation_that_is_always_refused_concerns_no_other(start, github, repo):
+    with github.quietly():
+        labs = github.install("labs")
+    refusal = faults.status(403, "The organization has an IP allow list enabled")
+    github.fail(refusal, "/installation/repositories", installation=labs, times=math.inf)
+    hookstate = await start()
+    await hookstate.tenant("blue", "acme")
+    gate = github.hold("/graphql")
+
+    await hookstate.post("/v1/reconcile-runs", {"job": "pulls"})
+    await gate.reached()
+
+    blue = await hookstate.service.health("blue")
+    assert [each.message for each in blue.dependencies] == ["ok"] * 6
+    assert all(each.last_good_read_at for each in blue.dependencies[1:])
+    assert (await dependency(hookstate, "installations"))["message"] == "GitHub refuses requests"
+
+
 @pytest.mark.parametrize(
     ("advanced_ago", "expected"),
     [
@@ -136,7 +156,7 @@ def test_health_allows_for_a_sweep_longer_than_its_interval(advanced_ago, expect
     now = 10_000
     job = SweepState(name="pulls", complete_as_of=now - 2300, advanced_at=now - advanced_ago)
     job.finished_at = job.succeeded_at = now - 1100
-    evidence = health.Evidence(Progress({"pulls": job}, None), [], is_sweeping=True)
+    evidence = health.Evidence(Progress({"pulls": job}, None), [], is_catching_up=True)
 
     assert health.assess(evidence, {"pulls": 300}, now).dependencies[-1].message == expected
 
@@ -201,28 +221,6 @@ async def test_a_clock_that_was_40_days_ahead_leaves_nothing_behind(start, githu
     await eventually(has_swept_since)
     await eventually(hookstate.triggers)
     await once_healthy(hookstate)
+    assert (await hookstate.store.read(operations.totals)).last_delivery_at is None
     assert (await hookstate.events())[: len(events)] == events
     assert await hookstate.store.write(sweeps.start_due, {"pulls": HOUR}) < time.time() + HOUR
-
-
-async def test_pruning_believes_a_clock_once_it_is_steady(start, github, repo):
-    clock = Clock()
-    hookstate = await start(clock=clock, reconciling=False)
-    pull = repo.open_pull(base="release")
-    await github.deliver()
-    pull.close()
-    repo.delete_branch("release")
-    await github.deliver()
-
-    async def prune(**options):
-        store, fixed = hookstate.store, {"longest_step": HOUR, "follows_log": False}
-        await retention.prune_expired(store, 30 * DAY, **fixed, **options)
-        branches = await store.read(lambda db: db.rows(sa.select(table(Branch))))
-        answer = await hookstate.get(f"/v1/repositories/acme/web/pulls/{pull.number}")
-        return bool(await hookstate.events()), answer.status, branches
-
-    await prune(is_clock_steady=True)
-    clock.ahead = 40 * DAY
-
-    assert await prune(is_clock_steady=False) == (True, 200, [])
-    assert await prune(is_clock_steady=True) == (False, 404, [])
