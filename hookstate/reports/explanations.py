@@ -67,6 +67,7 @@ def of_pull(db: Reader, factory: str, name: str, number: int, settle: float) -> 
         base = db.get(Branch, (repository.id, pull.base_ref))
         base_moved = bool(pull.checked_at) and pushed_since_read(base, pull)
         is_readable = repositories.is_readable(db, repository)
+        notes = caveats(pull, repository.default_branch, base_moved=base_moved, now=db.now)
 
         found = histories.of_pull(db, factory, repository.id, number, STEPS_SHOWN)
         steps = [*map(event_step, found), *_delivery_steps(db, factory, repository.id, number)]
@@ -76,7 +77,7 @@ def of_pull(db: Reader, factory: str, name: str, number: int, settle: float) -> 
         return PullExplanation(
             pull_request=pulls.view(db, factory, name, number),
             reason=reason_for(pull, is_readable=is_readable, settle=settle, now=db.now),
-            notes=caveats(pull, repository.default_branch, base_moved=base_moved, now=db.now),
+            notes=notes if is_readable else [],
             triggers=[view for _, view in triggers.page(db, factory, "all", name, number)],
             head_moves=[*map(head_move_view, pulls.head_moves(db, factory, name, number))],
             timeline=timeline(steps),

@@ -177,7 +177,10 @@ def _hand_over(tx: Transaction, repository: Repository, details: RepositoryDetai
     """The old holder's factories see it leave, and the new holder's see it arrive."""
     is_transfer = details.owner_id != repository.owner_id
     if (repository.installation_id or is_transfer) and not repository.removed:
+        # The sender belongs to the new account, and is not for the old one to know.
+        cause, tx.cause = tx.cause, msgspec.structs.replace(tx.cause, actor=None)
         remove(tx, [repository])
+        tx.cause = cause
     if is_transfer:
         transfers.change_owner(tx, repository, details)
     repository.installation_id = details.installation_id or repository.installation_id

@@ -28,15 +28,17 @@ class Withdrawals:
         """Returns a line for each thing that the backup would have given back."""
         for sign_out in self._sign_outs:
             tx.put(sign_out)
-        kept = []
-        for key in tx.records(Key, _KEYS):
+        kept, restored_keys = [], tx.records(Key, _KEYS)
+        is_our_past = any(key.id in self._keys for key in restored_keys)
+        for key in restored_keys:
             present_key = self._keys.get(key.id)
             if present_key and present_key.revoked_at and not key.revoked_at:
                 key.revoked_at = present_key.revoked_at
                 tx.put(key)
                 kept.append(f"key {key.id} ({key.name}) stays revoked")
         for factory in tx.records(Factory, _FACTORIES):
-            if self._was_switched_off(factory.name):
+            was_deleted = is_our_past and factory.name not in self._factories
+            if was_deleted or self._was_switched_off(factory.name):
                 if factory.resolve_conflicts:
                     kept.append(f"resolving conflicts stays off for factory {factory.name}")
                 factory.resolve_conflicts, factory.switched_off = False, True

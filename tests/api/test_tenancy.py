@@ -7,7 +7,7 @@ from itertools import permutations
 
 import pytest
 
-from fixtures.github import faults
+from fixtures.github import User, faults
 from hookstate import linking
 from hookstate.api import keyring
 from store.apply.pull_order import LONGEST_LAG_SECONDS
@@ -212,6 +212,7 @@ async def test_each_owner_hears_its_own_once_in_every_order(start, github, labs)
     labs.add_repository("api")
     await github.deliver()
     blue, green = await hookstate.tenant("blue", "acme"), await hookstate.tenant("green", "labs")
+    sender = github.sender
     for n, order in enumerate(permutations(range(4))):
         repo = acme.add_repository(f"web{n}")
         [old_added] = github.forget()
@@ -219,7 +220,9 @@ async def test_each_owner_hears_its_own_once_in_every_order(start, github, labs)
         await github.deliver()
         cursor = await hookstate.cursor()
         repo.transfer(labs, f"site{n}")
+        github.sender = User("new-colleague", 7)
         repo.open_pull("new-branch")
+        github.sender = sender
         removed, added, _, *pushed, opened = github.forget()
 
         await github.deliver([[removed, added, opened, old_added][at] for at in order] + pushed)
@@ -229,7 +232,7 @@ async def test_each_owner_hears_its_own_once_in_every_order(start, github, labs)
         old = await blue.events(cursor=cursor)
         assert old[-1]["type"] == "repository.removed", order
         assert "site" not in json.dumps(old)
-        assert "new-branch" not in json.dumps(old)
+        assert "new-" not in json.dumps(old)
 
 
 async def test_a_public_repository_is_not_followed_past_an_unheard_transfer(

@@ -100,7 +100,9 @@ async def test_a_restore_gives_back_nothing_that_was_taken_away(start, tmp_path)
     deleted = await hookstate.tenant("deleted", "docs", resolve_conflicts=True)
     untouched = await hookstate.tenant("untouched", "site", resolve_conflicts=True)
     await hookstate.put("/v1/factories/default", {"resolveConflicts": True})
+    await hookstate.put("/v1/factories/keyless", {"resolveConflicts": True})
     await backup.back_up(hookstate.store, file)
+    await hookstate.request("DELETE", "/v1/factories/keyless")
     await hookstate.put("/v1/factories/blue", {"links": ["acme"], "resolveConflicts": False})
     await hookstate.put("/v1/factories/default", {"resolveConflicts": False})
     [key] = await hookstate.every("/v1/factories/blue/keys")
@@ -114,6 +116,7 @@ async def test_a_restore_gives_back_nothing_that_was_taken_away(start, tmp_path)
         "blue": (["acme"], False),
         "default": ([], False),
         "deleted": (["docs"], False),
+        "keyless": ([], False),
         "untouched": (["site"], True),
     }
     statuses = [(await each.get("/v1/installations")).status for each in (blue, deleted, untouched)]

@@ -5,6 +5,7 @@ import html
 import os
 import re
 import signal
+import socket
 import stat
 import sys
 from asyncio.subprocess import PIPE, STDOUT
@@ -27,6 +28,7 @@ from hookstate.setup.manifest import (
     checked_webhook_url,
     web_address,
 )
+from tests.support.harness import eventually
 
 HOOKSTATE = Path(sys.executable).with_name("hookstate")
 CONVERSION = "/app-manifests/{code}/conversions"
@@ -231,10 +233,16 @@ async def test_a_key_that_cannot_be_stored_is_held_until_it_can(github, start):
 async def test_ctrl_c_during_the_exchange_does_not_lose_the_key(github, start):
     gate = github.hold(CONVERSION)
     run = await start()
-    returning = asyncio.create_task(fetch(await run.confirm_on_github()))
+    back = await run.confirm_on_github()
+    returning = asyncio.create_task(fetch(back))
     await gate.reached()
     run.process.send_signal(signal.SIGINT)
-    await asyncio.sleep(0.2)
+
+    async def has_stopped_listening():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", URL(back).port)) != 0
+
+    await eventually(has_stopped_listening)
     gate.release()
     await returning
     await run.exit_code()
