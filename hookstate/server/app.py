@@ -14,7 +14,7 @@ from hookstate.api.errors import ApiError, Code
 from hookstate.api.routing import ROUTES
 from hookstate.connections import RECONCILING_IS_OFF, github_for, store_for
 from hookstate.page.routes import StatusPage
-from hookstate.server.listener import listening
+from hookstate.server.listener import WEBHOOK_ROUTE, listening
 from hookstate.server.service import Service
 from hookstate.settings import Settings, webhook_secret
 from hookstate.terminal import say
@@ -32,7 +32,7 @@ def application(service: Service) -> web.Application:
     accepted = [each for each in (secret, settings.webhook_secret_previous) if each]
     app = web.Application(client_max_size=LARGEST_API_BODY)
     receiver = Receiver(service.recorder, accepted, service.store.clock, _refusal_of_a_delivery)
-    app.router.add_post(WEBHOOK_PATH, receiver.handle)
+    app.router.add_post(WEBHOOK_PATH, receiver.handle, name=WEBHOOK_ROUTE)
     for route in ROUTES:
         app.router.add_route(route.method, route.path, route.served_by(service))
     app.router.add_routes(StatusPage(service, secret).routes())

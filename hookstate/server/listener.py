@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from http import HTTPStatus
 from typing import Any
@@ -12,11 +12,15 @@ from aiohttp import web
 
 from hookstate.api.errors import for_status
 from hookstate.errors import Mistake
+from ingest import WEBHOOK_PATH
 
 IDLE_CONNECTION_SECONDS = 75
 SHUTDOWN_SECONDS = 10
 BACKLOG = 2048
 LARGEST_HEAD = 32 * 1024
+WEBHOOK_ROUTE = "webhook"
+
+Handler = Callable[[Any], Awaitable[web.StreamResponse]]
 
 log = structlog.get_logger()
 
@@ -61,6 +65,18 @@ class _Connection(web.RequestHandler):
         return super().finish_response(request, resp, start_time)
 
 
+def _deliveries_first(app: web.Application, routed: Handler) -> Handler:
+    """Hands a delivery straight to its route's handler. Routing would cost 3% of the rate."""
+    [receive] = (route.handler for route in app.router[WEBHOOK_ROUTE])
+
+    def handle(request: Any) -> Awaitable[web.StreamResponse]:
+        is_delivery = request.raw_path == WEBHOOK_PATH and request.method == "POST"
+        # It is the router that answers `Expect: 100-continue`.
+        return (receive if is_delivery and "Expect" not in request.headers else routed)(request)
+
+    return handle
+
+
 async def _uploads_finished(runner: web.AppRunner) -> None:
     """Once its shutdown begins, aiohttp drops incoming bytes, and then waits for them in vain."""
     assert runner.server is not None
@@ -79,6 +95,8 @@ async def listening(app: web.Application, host: str, port: int) -> AsyncIterator
     loop = asyncio.get_running_loop()
     runner = web.AppRunner(app, shutdown_timeout=SHUTDOWN_SECONDS)
     await runner.setup()
+    assert runner.server is not None
+    runner.server.request_handler = _deliveries_first(app, runner.server.request_handler)
 
     def connection() -> _Connection:
         assert runner.server is not None

@@ -6,6 +6,7 @@ import sqlite3
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
+from math import nan
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -77,13 +78,18 @@ class SqliteSession(Session):
         return [row for key in keys for row in self._connection.execute(select, key)]
 
     def insert(self, table: sa.Table, rows: Sequence[Row]) -> None:
-        self._connection.executemany(_statements(table).insert, rows)
+        self._connection.executemany(_statements(table).insert, map(_quick_to_bind, rows))
 
     def upsert(self, table: sa.Table, rows: Sequence[Row]) -> None:
-        self._connection.executemany(_statements(table).upsert, rows)
+        self._connection.executemany(_statements(table).upsert, map(_quick_to_bind, rows))
 
     def delete(self, table: sa.Table, keys: Sequence[Row]) -> None:
         self._connection.executemany(_statements(table).delete, keys)
+
+
+def _quick_to_bind(row: Row) -> Row:
+    """sqlite3 searches for an adapter for each None and bool. SQLite stores NaN as NULL."""
+    return [nan if v is None else 0 if v is False else 1 if v is True else v for v in row]
 
 
 class _RowStatements:

@@ -54,3 +54,13 @@ async def test_statements_work_or_fail_at_once(start):
 
 def test_other_users_of_sqlite3_are_left_alone():
     assert not {bool, type(None)} & {kind for kind, _ in sqlite3.adapters}
+
+
+async def test_none_is_stored_as_null(start):
+    store = (await start(reconciling=False)).store
+    await store.write(lambda tx: tx.put(Delivery("a", "ping", tx.now, "webhook")))
+
+    nulls = sa.select(DELIVERIES.c.id).where(
+        DELIVERIES.c.error.is_(None), DELIVERIES.c.number.is_(None)
+    )
+    assert await store.read(lambda db: db.column(nulls)) == ["a"]
