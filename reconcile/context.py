@@ -41,11 +41,8 @@ class JobContext:
         self.facts: dict[int, list[Fact]] = {subject: [] for subject in lease.subjects}
         self.outcomes: dict[int, Outcome] = {}
 
-    def is_granted(self, permission: str) -> bool:
-        return bool(self.installation and permission in (self.installation.permissions or {}))
-
     def is_withheld(self, permission: str) -> bool:
-        """False also while the installation's permissions have yet to be read."""
+        """False while the installation's permissions have yet to be read."""
         granted = self.installation.permissions if self.installation else None
         return granted is not None and permission not in granted
 
@@ -61,20 +58,11 @@ class JobContext:
 
     def set_outcome(self, subject: int, outcome: Outcome | GitHubError) -> None:
         """Only a subject's first outcome counts."""
-        self.outcomes.setdefault(subject, self._as_outcome(outcome, "unreadable"))
+        self.outcomes.setdefault(subject, _as_outcome(outcome, if_answered="unreadable"))
 
     def set_remaining_outcomes(self, outcome: Outcome | GitHubError) -> None:
         for subject in self.lease.subjects:
-            self.set_outcome(subject, self._as_outcome(outcome, "refused"))
-
-    def _as_outcome(self, outcome: Outcome | GitHubError, if_refused: FailureCause) -> Outcome:
-        if isinstance(outcome, Wait):
-            return Deferred(outcome.until, is_rate_limited=not outcome.is_pacing)
-        if isinstance(outcome, GitHubError):
-            was_answered = isinstance(outcome, Refused | Unreadable | UnexpectedShape)
-            cause = if_refused if was_answered else "outage"
-            return Failed(str(outcome), isinstance(outcome, Transient), cause)
-        return outcome
+            self.outcomes.setdefault(subject, _as_outcome(outcome, if_answered="refused"))
 
     async def unreadable(self, repository_id: int, failure: Transient) -> None:
         self.set_outcome(repository_id, failure)
@@ -98,6 +86,16 @@ class JobContext:
                 self.set_outcome(repository.id, failure)
 
         await map_concurrently(read_one, repositories, REST_CALLS_AT_ONCE)
+
+
+def _as_outcome(outcome: Outcome | GitHubError, if_answered: FailureCause) -> Outcome:
+    if isinstance(outcome, Wait):
+        return Deferred(outcome.until, is_rate_limited=not outcome.is_pacing)
+    if isinstance(outcome, GitHubError):
+        was_answered = isinstance(outcome, Refused | Unreadable | UnexpectedShape)
+        cause = if_answered if was_answered else "outage"
+        return Failed(str(outcome), retry=isinstance(outcome, Transient), cause=cause)
+    return outcome
 
 
 def is_access_lost(failure: GitHubError) -> bool:

@@ -12,7 +12,8 @@ LANE_WIDTH = {Priority.CONFLICTS: 4, Priority.REQUESTED: 3, Priority.SWEEP: 3}
 MOST_SWEEPING, MOST_RUNNING = 32, 64
 # A longer wait is stored on each row, where runs and other processes see it.
 LONGEST_PAUSE_SECONDS = 120
-# Finding nothing behind the rows of a closed sweep means passing over them all. That is slow.
+# A search that finds nothing has passed over every row of the closed lanes, which for a large
+# sweep is slow. While the same lanes stay closed, it is repeated only this often.
 FRUITLESS_SEARCH_SECONDS = 0.5
 
 

@@ -49,7 +49,7 @@ _branch_is_in_use = sa.exists().where(
     _pulls.c.state == "open",
     (_pulls.c.base_ref == _branches.c.name) | (_pulls.c.head_ref == _branches.c.name),
 )
-# A row comes before those that it refers to.
+# In this order, so that no row outlives one that it refers to.
 EXPIRIES = (
     Expiry(
         Delivery, _deliveries.c.received_at < param("received_before"), (_deliveries.c.received_at,)
@@ -62,11 +62,7 @@ EXPIRIES = (
         can_revive=True,
     ),
     Expiry(HeadMove, sa.exists().where(_of_same_pull(_moves), _is_long_closed)),
-    Expiry(
-        Pull,
-        _is_long_closed & ~sa.exists().where(_of_same_pull(_triggers)),
-        can_revive=True,
-    ),
+    Expiry(Pull, _is_long_closed & ~sa.exists().where(_of_same_pull(_triggers)), can_revive=True),
     # A recent push may be the only sign that a read under way is out of date.
     Expiry(Branch, (_branches.c.pushed_at < _cutoff) & ~_branch_is_in_use, can_revive=True),
     Expiry(Failure, ~health.IS_CURRENT, can_revive=True),
@@ -98,8 +94,9 @@ async def prune(store: Store, cutoff: float, received_before: float | None = Non
             position = found[-1][: len(expiry.order)] or keys[-1]
             await store.write(_delete, expiry, limits, keys)
             pruned += len(found)
-    for prune_some, before in (_prune_bundles, limits["received_before"]), (_prune_events, cutoff):
-        while count := await store.write(prune_some, before):
+    fronts = (Bundle, limits["received_before"], BUNDLES_IN_A_BATCH), (Event, cutoff, BATCH)
+    for kind, before, most in fronts:
+        while count := await store.write(_prune_front, kind, before, most):
             pruned += count
     return pruned
 
@@ -141,26 +138,15 @@ def _delete(tx: Transaction, expiry: Expiry, limits: dict[str, float], keys: lis
         tx.rows(statement, **limits, **dict(zip(names, key, strict=True)))
 
 
-def _prune_events(tx: Transaction, cutoff: float) -> int:
+def _prune_front(tx: Transaction, kind: type[Event | Bundle], cutoff: float, most: int) -> int:
     """Only from the front, so that the feed never has a hole that a cursor could miss."""
-    if expired := _prune_front(tx, Event, cutoff, BATCH):
-        tx.ledger.pruned_through = expired[-1]
-    return len(expired)
-
-
-def _prune_bundles(tx: Transaction, cutoff: float) -> int:
-    return len(_prune_front(tx, Bundle, cutoff, BUNDLES_IN_A_BATCH))
-
-
-def _prune_front(
-    tx: Transaction, kind: type[Event | Bundle], cutoff: float, most: int
-) -> list[int]:
     columns = table(kind).c
     oldest = tx.rows(sa.select(columns.id, columns.at).order_by(columns.id).limit(most))
     # A row dated in the future, by a wrong clock, is as old as those that follow it.
     front = list(takewhile(lambda row: row[1] < cutoff or row[1] > tx.now, oldest))
     while front and front[-1][1] >= cutoff:
         front.pop()
-    expired = [row[0] for row in front]
-    tx.delete_keys(kind, [(each,) for each in expired])
-    return expired
+    tx.delete_keys(kind, [row[:1] for row in front])
+    if front and kind is Event:
+        tx.ledger.pruned_through = front[-1][0]
+    return len(front)

@@ -107,7 +107,7 @@ def _sweep(evidence: Evidence, job: SweepState, interval: float, now: float) -> 
 
 
 def _why_behind(evidence: Evidence, job: SweepState, interval: float, now: float) -> str | None:
-    # One that could not list some repositories goes on in the retries, and in what they find.
+    # A first sweep whose listing failed is not over until what the retries find has been read.
     has_more_to_find = evidence.is_catching_up or any(
         each.job == "installations" and each.cause != "unreadable" for each in evidence.troubles
     )

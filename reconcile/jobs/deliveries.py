@@ -143,24 +143,24 @@ async def _read_log(
                 missing[guid] = attempt
         unchecked.clear()
 
-    reach, beyond_reach = _Reach(watermark, context.clock()), 0
+    look_back, too_old_in_a_row = _LookBack(watermark, context.clock()), 0
     async with aclosing(context.github.app.each("/app/hook/deliveries", Attempt)) as attempts:
         async for attempt in attempts:
             oldest, newest = min(oldest or attempt.at, attempt.at), max(newest or 0, attempt.at)
-            beyond_reach = 0 if reach.includes(attempt.at) else beyond_reach + 1
-            if beyond_reach == OUT_OF_ORDER_ATTEMPTS:
+            too_old_in_a_row = 0 if look_back.includes(attempt.at) else too_old_in_a_row + 1
+            if too_old_in_a_row == OUT_OF_ORDER_ATTEMPTS:
                 break
             # Its status says nothing: another receiver may be the one that answered.
-            if attempt.event in PAYLOAD_TYPES and not beyond_reach:
+            if attempt.event in PAYLOAD_TYPES and not too_old_in_a_row:
                 unchecked.pop(attempt.guid.lower(), None)
                 unchecked[attempt.guid.lower()] = attempt
             if len(unchecked) == 100:
                 await check()
     await check()
-    return list(reversed(missing.values())), oldest, LogCaughtUp(newest, reach.complete_before)
+    return [*reversed(missing.values())], oldest, LogCaughtUp(newest, look_back.complete_before)
 
 
-class _Reach:
+class _LookBack:
     """How far back one pass reads, given the date of each attempt, newest first."""
 
     def __init__(self, watermark: Watermark | None, now: float) -> None:

@@ -4,7 +4,6 @@ import sqlalchemy as sa
 
 from store.apply import apply
 from store.database import Store
-from store.db.reader import Reader
 from store.db.records import Row, table
 from store.db.sql import param
 from store.db.transaction import Cause, Transaction
@@ -18,21 +17,17 @@ ROWS_IN_A_TRANSACTION = 500
 _work = table(Work)
 _FROM_THE_FUTURE = (
     sa.select(*_work.primary_key)
-    .where(_work.c.scheduled_at > param("latest"))
+    .where(_work.c.scheduled_at - CLOCK_SKEW_SECONDS > param("now"))
     .limit(ROWS_IN_A_TRANSACTION)
 )
 
 
 async def mend(store: Store) -> None:
-    while keys := await store.scan(_work_from_the_future):
+    while keys := await store.scan(lambda db: db.rows(_FROM_THE_FUTURE, now=db.now)):
         await store.write(_make_due, keys)
     watermark = await store.read(operations.watermark)
     if watermark and (watermark.gap_found_at or 0) > store.clock() + CLOCK_SKEW_SECONDS:
         await store.write(apply, Cause(), [DeliveriesLost()])
-
-
-def _work_from_the_future(db: Reader) -> list[Row]:
-    return db.rows(_FROM_THE_FUTURE, latest=db.now + CLOCK_SKEW_SECONDS)
 
 
 def _make_due(tx: Transaction, keys: list[Row]) -> None:

@@ -138,7 +138,7 @@ def acquire(tx: Transaction, kind: str, lane: Lane) -> Lease | None:
         subject = subjects.get(work.subject)
         if work.subject not in subjects or not is_worth_reading(tx, kind, subject):
             tx.delete(work)
-            sweeps.note_mended(tx, troubles.clear_failures(tx, [work]))
+            sweeps.clear_failures(tx, [work])
             waiting.finish(work.subject, subject)
         elif installation_of(subject) != work.installation_id:
             work.installation_id = installation_of(subject)
@@ -202,7 +202,7 @@ def _note_troubles(tx: Transaction, lease: Lease, results: list[tuple[Work, Outc
         elif isinstance(outcome, Deferred) and outcome.is_rate_limited:
             troubles.note_holdup(tx, lease.installation_id, "rate_limited", outcome.until)
     if done:
-        sweeps.note_mended(tx, troubles.clear_failures(tx, done))
+        sweeps.clear_failures(tx, done)
         troubles.clear_holdup(tx, lease.installation_id, "no_answer")
 
 
@@ -215,20 +215,21 @@ def _apply(
 
 
 def _release(tx: Transaction, lease: Lease, work: Work, outcome: Outcome) -> None:
-    wanted = [work.again_at] if work.again_at else []
+    """Schedule the earliest next pass that anything asks for, or else delete the work."""
+    next_passes = [work.again_at] if work.again_at else []
     if isinstance(outcome, Deferred):
-        wanted.append(lease.was_due_at if outcome.keeps_place else outcome.until)
+        next_passes.append(lease.was_due_at if outcome.keeps_place else outcome.until)
     elif isinstance(outcome, Failed):
         work.failures += 1
         if outcome.retry:
-            wanted.append(tx.now + backoff(work.failures, longest=LONGEST_RETRY_SECONDS))
+            next_passes.append(tx.now + backoff(work.failures, longest=LONGEST_RETRY_SECONDS))
     else:
         cooldown = min(LONGEST_COOLDOWN_SECONDS, outcome.cooldown * 2**work.streak)
         work.cooldown_until, work.failures = tx.now + cooldown, 0
         work.streak = min(work.streak + 1, 10) if outcome.cooldown else 0
-    if wanted:
+    if next_passes:
         work.lease, work.again_at = None, None
-        _schedule(tx, work, max(min(wanted), work.cooldown_until))
+        _schedule(tx, work, max(min(next_passes), work.cooldown_until))
     else:
         tx.delete(work)
 

@@ -47,7 +47,7 @@ def start(
     *,
     thorough: bool = False,
 ) -> Run:
-    """`thorough` also rereads what warnings rest on, where a sweep would do so only daily."""
+    """`thorough` also rereads the evidence for warnings, which a sweep rereads only daily."""
     named = repositories.find(tx, factory, repository) if repository else None
     if installation_id is not None:
         repositories.find_installation(tx, factory, installation_id)
@@ -109,7 +109,7 @@ class Waiting:
     def follow_up(self, subject: int, enqueued: Iterable[tuple[str, int]]) -> None:
         led_to = {key for key in enqueued if key[0] in KINDS[self._kind].leads_to}
         for run in self._runs(subject):
-            _wait_for(self._tx, run, [key for key in led_to if _follows(run, key[0])])
+            _wait_for(self._tx, run, [key for key in led_to if _is_part_of(run, key[0])])
 
     def finish(self, subject_id: int, subject: Subject, error: str | None = None) -> None:
         for item in self._items.pop(subject_id, ()):
@@ -137,7 +137,7 @@ class Waiting:
         return [self._tx.one(Run, item.run_id) for item in self._items.get(subject, ())]
 
 
-def _follows(run: Run, kind: str) -> bool:
+def _is_part_of(run: Run, kind: str) -> bool:
     # A tenant's run must not report on a repository that the tenant cannot see.
     is_foreign = kind == "repository" and not scope.sees_all(run.factory)
     return KINDS[kind].run in (run.job, "installations") and not is_foreign
@@ -191,11 +191,8 @@ def _wait_for(
     tx.preload(RunItem, ((*key, run.id) for key in keys))
     for kind, subject in keys:
         if not tx.get(RunItem, (kind, subject, run.id)):
-            tx.put(
-                RunItem(
-                    kind=kind, subject=subject, run_id=run.id, serial=serial or tx.next_serial()
-                )
-            )
+            after = serial or tx.next_serial()
+            tx.put(RunItem(kind=kind, subject=subject, run_id=run.id, serial=after))
             run.total += 1
             tx.put(run)
 
@@ -216,23 +213,19 @@ def _save_sweep(tx: Transaction, run: Run) -> None:
     if run.finished_at:
         state.run_id = None if state.run_id == run.id else state.run_id
         state.finished_at, state.complete_as_of = tx.now, run.created_at
-        # Retries may have mended what failed on the way, but no run follows what they find.
-        found_too_late = run.job != "installations" and any(not e.repository for e in run.errors)
-        is_mended = not (found_too_late or troubles.has_failure(tx, run.job))
-        state.last_error = run.errors[0].message if run.errors and not is_mended else None
-        if not (found_too_late or (run.failed and troubles.has_widespread_failure(tx, run.job))):
+        # Retries may have mended what failed on the way. But if that was the listing of the
+        # repositories, this run has not read those that the retries found.
+        missed_some = run.job != "installations" and any(not e.repository for e in run.errors)
+        still_fails = run.errors and (missed_some or troubles.has_failure(tx, run.job))
+        state.last_error = run.errors[0].message if still_fails else None
+        if not (missed_some or (run.failed and troubles.has_widespread_failure(tx, run.job))):
             state.succeeded_at = tx.now
     tx.put(state)
     if run.job == "installations" and state.succeeded_at and not had_succeeded:
-        _repeat_failed_first_sweeps(tx)
-
-
-def _repeat_failed_first_sweeps(tx: Transaction) -> None:
-    """They ended before the repositories were found."""
-    for job in ("protection", "pulls"):
-        state = sweep_state(tx, job)
-        if state.finished_at and not (state.succeeded_at or state.run_id):
-            start(tx, job)
+        # First sweeps that ended before the repositories were found are made again.
+        for other in (sweep_state(tx, "protection"), sweep_state(tx, "pulls")):
+            if other.finished_at and not (other.succeeded_at or other.run_id):
+                start(tx, other.name)
 
 
 def _is_full_sweep(run: Run) -> bool:

@@ -49,8 +49,11 @@ def start_or_top_up(tx: Transaction, job: JobName) -> None:
         _top_up(tx, kind, [None])
 
 
-def note_mended(tx: Transaction, mended: Sequence[Failure]) -> None:
+def clear_failures(tx: Transaction, done: Sequence[Work]) -> None:
     """Once the retries have mended all that failed, the last sweep counts as having succeeded."""
+    mended = [failure for work in done if (failure := tx.get(Failure, (work.kind, work.subject)))]
+    for failure in mended:
+        tx.delete(failure)
     for job in {failure.job for failure in mended}:
         state = runs.sweep_state(tx, job)
         if troubles.has_widespread_failure(tx, job):

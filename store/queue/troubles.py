@@ -41,16 +41,6 @@ def note_failure(tx: Transaction, work: Work, cause: FailureCause, error: str) -
     tx.put(failure)
 
 
-def clear_failures(tx: Transaction, done: list[Work]) -> list[Failure]:
-    """Returns those that there were."""
-    keys = [(work.kind, work.subject) for work in done]
-    tx.preload(Failure, keys)
-    mended = [failure for key in keys if (failure := tx.get(Failure, key))]
-    for failure in mended:
-        tx.delete(failure)
-    return mended
-
-
 def has_failure(tx: Transaction, job: JobName) -> bool:
     return bool(tx.rows(_ANY, job=job))
 

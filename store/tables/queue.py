@@ -41,8 +41,9 @@ class Work(Table, table=True):
     lease: str | None = None
     again_at: float | None = None
     cooldown_until: float = 0
-    # Passes in a row that asked for a cooldown, and that failed.
+    # Passes in a row that asked for a cooldown.
     streak: int = 0
+    # Passes in a row that failed.
     failures: int = 0
 
 
@@ -120,10 +121,11 @@ class SweepState(Table, table=True):
     # The last good read: all was read, bar repositories that are unreadable by themselves.
     succeeded_at: float | None = None
     last_error: str | None = None
-    # When the sweep that last finished began.
+    # When the latest finished sweep began. Everything has been tried since then.
     complete_as_of: float | None = None
-    # The sweep under way, and when it last got further or is next due to.
+    # The sweep under way.
     run_id: str | None = None
+    # When it last got further or, while it waits for quota, when it will go on.
     advanced_at: float = 0
 
     @property

@@ -4,10 +4,7 @@ from datetime import datetime
 
 from store.tables.queue import Run, RunError
 from store.views import View, moment
-from store.vocabulary import (
-    JobName,
-    RunStatus,
-)
+from store.vocabulary import JobName, RunStatus
 
 
 class RunCounts(View):
