@@ -22,7 +22,7 @@ from store.tables.deliveries import Bundle, Delivery
 from store.tables.feed import Actor, Ledger
 
 _deliveries = table(Delivery)
-_RECORDED = sa.select(_deliveries.c.id).where(among(_deliveries.c.id, param("ids")))
+_WITH_IDS = sa.select(_deliveries).where(among(_deliveries.c.id, param("ids")))
 
 
 class Received(Struct):
@@ -57,19 +57,22 @@ async def expect_app(store: Store, configured: str | None) -> None:
 
 def record(tx: Transaction, group: Sequence[Received]) -> list[bool]:
     """Store and apply each delivery that is new. Returns which ones were."""
-    known = recorded(tx, (each.delivery.id for each in group))
+    stored = _with_ids(tx, (each.delivery.id for each in group))
     preload(tx, (fact for each in group for fact in each.facts))
-    were_new, new = [], []
+    were_new, new, write = [], [], tx.append
     for each in group:
-        were_new.append(each.delivery.id not in known)
+        earlier = stored.get(each.delivery.id)
+        # Two Apps can be sent one id, so the other's delivery gives way to ours.
+        were_new.append(earlier is None or is_refused(earlier))
         if were_new[-1]:
-            known.add(each.delivery.id)
+            stored[each.delivery.id] = each.delivery
             _apply(tx, each, each.sent_at)
             new.append((each.delivery, each.body))
+            write = tx.put if earlier else write
     if new:
         tx.append(payloads.bundled(tx.next_serial(), tx.now, new))
     for delivery, _ in new:
-        tx.append(delivery)
+        write(delivery)
     return were_new
 
 
@@ -98,7 +101,11 @@ def kind(delivery: Delivery) -> str:
 
 
 def recorded(db: Reader, ids: Iterable[str]) -> set[str]:
-    return set(db.column(_RECORDED, ids=as_list(ids)))
+    return {id for id, delivery in _with_ids(db, ids).items() if not is_refused(delivery)}
+
+
+def _with_ids(db: Reader, ids: Iterable[str]) -> dict[str, Delivery]:
+    return {each.id: each for each in db.records(Delivery, _WITH_IDS, ids=as_list(ids))}
 
 
 def find(db: Reader, delivery_id: str) -> tuple[Delivery, bytes]:

@@ -340,6 +340,24 @@ async def test_what_is_signed_but_not_ours_is_recorded_and_not_applied(hookstate
     held.release()
 
 
+@pytest.mark.parametrize("is_lost", [False, True], ids=["delivered", "from-the-log"])
+async def test_another_apps_delivery_does_not_use_up_the_id_of_ours(hookstate, github, repo, is_lost):
+    repo.open_pull()
+    ours = github.outbox[-1]
+    another_app = {"X-GitHub-Hook-Installation-Target-ID": str(github.app_id + 1)}
+    assert (await hookstate.send(ours.event, ours.body, ours.guid, another_app)).status == 202
+
+    if is_lost:
+        github.lose(ours)
+        await hookstate.reconcile("deliveries")
+    else:
+        assert await github.deliver(ours) == [202]
+
+    [opened] = await hookstate.events(type="pull_request.opened")
+    assert opened["deliveryId"] == ours.guid
+    assert await github.deliver(ours) == [200]
+
+
 async def test_another_app_is_told_by_the_body_too_and_before_ours_has_been_read(tmp_path, github):
     github.install("acme")
     [created] = (each.payload for each in github.forget())
