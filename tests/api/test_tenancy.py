@@ -341,7 +341,9 @@ async def test_what_is_signed_but_not_ours_is_recorded_and_not_applied(hookstate
 
 
 @pytest.mark.parametrize("is_lost", [False, True], ids=["delivered", "from-the-log"])
-async def test_another_apps_delivery_does_not_use_up_the_id_of_ours(hookstate, github, repo, is_lost):
+async def test_another_apps_delivery_does_not_use_up_the_id_of_ours(
+    hookstate, github, repo, is_lost
+):
     repo.open_pull()
     ours = github.outbox[-1]
     another_app = {"X-GitHub-Hook-Installation-Target-ID": str(github.app_id + 1)}
