@@ -7,7 +7,8 @@ import pytest
 from fixtures.github import BUILD_PERMISSIONS, User
 from store.queries import factories
 from store.queue import clock_jumps
-from tests.support.conflicts import MovableClock, is_verify
+from tests.support.clock import MovableClock
+from tests.support.conflicts import is_verify
 from tests.support.harness import eventually
 
 MAY_CLAIM = ("git.read", "conflicts.claim")

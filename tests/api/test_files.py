@@ -9,7 +9,7 @@ import pytest
 from fixtures.github import BUILD_PERMISSIONS, faults, git
 from reconcile.github.watched_files import LARGEST_FILE_BYTES
 from store.apply.pull_order import API_LAG_SECONDS
-from tests.support.conflicts import MovableClock
+from tests.support.clock import MovableClock
 
 POLICY = ".outerlayer/policy.yaml"
 ODD = 'docs/"é" {a} #1?.txt'

@@ -14,7 +14,7 @@ from playwright.async_api import async_playwright, expect
 from fixtures.bodies import User
 from fixtures.github import BUILD_PERMISSIONS, faults
 from reconcile.worker import HANG_SECONDS
-from tests.support.conflicts import MovableClock
+from tests.support.clock import MovableClock
 from tests.support.harness import eventually
 from tests.support.proxy import under_prefix
 

@@ -11,7 +11,7 @@ from fixtures.github import User, faults
 from hookstate import linking
 from hookstate.api import keyring
 from store.apply.pull_order import LONGEST_LAG_SECONDS
-from tests.support.conflicts import MovableClock
+from tests.support.clock import MovableClock
 from tests.support.harness import eventually, serving
 
 

@@ -1,7 +1,8 @@
 """Under a crowded base, active pull requests are checked at once and idle ones take turns."""
 
 from store.queries import checks
-from tests.support.conflicts import MovableClock, is_check, until
+from tests.support.clock import MovableClock
+from tests.support.conflicts import is_check, until
 
 IDLE = checks.IDLE_PULLS_A_TURN + 20
 

@@ -16,15 +16,8 @@ from store.queries.operations import Progress
 from store.queue import sweeps
 from store.tables.queue import SweepState, Work
 from store.vocabulary import DAY, HOUR
+from tests.support.clock import MovableClock
 from tests.support.harness import eventually
-
-
-class Clock:
-    def __init__(self):
-        self.ahead = 0
-
-    def __call__(self):
-        return time.time() + self.ahead
 
 
 async def dependency(hookstate, name):
@@ -52,7 +45,7 @@ def seconds(text):
 
 
 async def test_a_rate_limit_shows_since_when_and_until_when(start, github, repo):
-    clock = Clock()
+    clock = MovableClock()
     hookstate = await start(clock=clock)
     await hookstate.tenant("blue", "elsewhere")
     github.fail(faults.secondary_limit(retry_after=90), "/graphql")
@@ -64,18 +57,18 @@ async def test_a_rate_limit_shows_since_when_and_until_when(start, github, repo)
     assert found["message"] == "GitHub's rate limit holds up reads"
     assert began <= seconds(found["since"]) <= seconds(found["until"]) - 80 <= time.time() + 10
     assert (await hookstate.service.health("blue")).status == "healthy"
-    clock.ahead = 91
+    clock.skipped = 91
     await once_healthy(hookstate)
 
 
 async def test_a_hang_shows_before_any_read_has_failed(start, github, repo, monkeypatch):
     monkeypatch.setattr(worker, "RENEW_SECONDS", 0.3)
-    clock = Clock()
+    clock = MovableClock()
     hookstate = await start(clock=clock)
     gate = github.hold("/graphql")
     await hookstate.post("/v1/reconcile-runs", {"job": "pulls"})
     await gate.reached()
-    clock.ahead = worker.HANG_SECONDS
+    clock.skipped = worker.HANG_SECONDS
 
     assert (await once_degraded(hookstate, "github"))["message"] == "GitHub is not answering"
 
@@ -85,7 +78,7 @@ async def test_a_hang_shows_before_any_read_has_failed(start, github, repo, monk
 
 
 async def test_an_outage_shows_its_cause_and_ends_with_the_retries(start, github, repo):
-    clock = Clock()
+    clock = MovableClock()
     hookstate = await start(clock=clock)
     before = await dependency(hookstate, "installations")
     outage = github.fail(faults.status(500, "acme broke it"), times=math.inf)
@@ -98,8 +91,7 @@ async def test_an_outage_shows_its_cause_and_ends_with_the_retries(start, github
     assert "acme broke it" in (await hookstate.cli("status")).out
 
     outage.clear()
-    clock.ahead = 5
-    await hookstate.store.try_writing()  # the worker cannot hear the clock move
+    await clock.skip(hookstate, 5)
     await once_healthy(hookstate)
     assert (await dependency(hookstate, "installations"))["lastGoodReadAt"] >= during["since"]
 
@@ -195,7 +187,7 @@ async def test_no_row_in_the_queue_stops_the_worker(hookstate, github, repo):
 
 
 async def test_a_clock_that_was_40_days_ahead_leaves_nothing_behind(start, github, repo):
-    clock = Clock()
+    clock = MovableClock()
     hookstate = await start(clock=clock, pulls_interval=HOUR)
     events = await hookstate.events()
 
@@ -210,13 +202,13 @@ async def test_a_clock_that_was_40_days_ahead_leaves_nothing_behind(start, githu
         return began < sweep.started_at <= sweep.finished_at < time.time()
 
     outage = github.fail(faults.SERVER_ERROR, times=math.inf)
-    clock.ahead = 40 * DAY
+    clock.skipped = 40 * DAY
     await eventually(has_swept_in_the_future)
     repo.open_pull(conflicting=True)
     await github.deliver()
     await once_degraded(hookstate, "pulls")
     outage.clear()
-    clock.ahead, began = 0, time.time()
+    clock.skipped, began = 0, time.time()
 
     await eventually(has_swept_since)
     await eventually(hookstate.triggers)

@@ -5,6 +5,7 @@ import time
 import sqlalchemy as sa
 
 from fixtures.github import faults
+from hookstate.connections import store_for
 from store import retention
 from store.db.records import table
 from store.queue import troubles
@@ -14,15 +15,13 @@ from store.tables.pulls import Branch, Claim, HeadMove, Pull, Trigger
 from store.tables.queue import Run
 from store.tables.troubles import Failure, Holdup
 from store.vocabulary import DAY, HOUR
-from tests.support.harness import eventually
+from tests.support.clock import MovableClock
+from tests.support.harness import eventually, serving
 
 HISTORY = {Branch, Bundle, Claim, Delivery, Event, Failure, HeadMove, Holdup, Pull, Run, Trigger}
 
 
-async def test_all_history_is_pruned_once_the_clock_is_steady(start, github, repo):
-    github.unknown_reads, ahead = 0, 0
-    hookstate = await start(settle_seconds=0, clock=lambda: time.time() + ahead)
-    store = hookstate.store
+async def make_history(hookstate, github, repo):
     await hookstate.put("/v1/factories/default", {"resolveConflicts": True})
     pull = repo.open_pull(base="release", conflicting=True)
     await github.deliver()
@@ -34,7 +33,8 @@ async def test_all_history_is_pruned_once_the_clock_is_steady(start, github, rep
     pull.close()
     repo.delete_branch("release")
     await github.deliver()
-    await store.write(troubles.note_holdup, repo.installation.id, "rate_limited", time.time())
+    holdup = repo.installation.id, "rate_limited", time.time()
+    await hookstate.store.write(troubles.note_holdup, *holdup)
     github.fail(faults.status(422), when=lambda request: "/web" in request.path)
     await hookstate.reconcile("protection", repository=repo.full_name)
     with github.quietly():
@@ -43,16 +43,27 @@ async def test_all_history_is_pruned_once_the_clock_is_steady(start, github, rep
     await hookstate.reconcile("protection")
     await hookstate.idle(horizon=0)
 
-    def stored(db):
-        return {kind for kind in HISTORY if db.rows(sa.select(table(kind)).limit(1))}
 
-    async def left_by_pruning(is_clock_steady):
-        options = {"longest_step": HOUR, "follows_log": False, "is_clock_steady": is_clock_steady}
-        await retention.prune_expired(store, 30 * DAY, **options)
-        return await store.read(stored)
+def stored(db):
+    return {kind for kind in HISTORY if db.rows(sa.select(table(kind)).limit(1))}
 
-    assert await store.read(stored) == HISTORY
-    assert await left_by_pruning(is_clock_steady=True) == HISTORY - {Failure}
-    ahead = 40 * DAY
-    assert await left_by_pruning(is_clock_steady=False) == HISTORY - {Failure}
-    assert await left_by_pruning(is_clock_steady=True) <= {Run}, "bar the sweeps begun since"
+
+async def left_by_pruning(store, is_clock_steady):
+    options = {"longest_step": HOUR, "follows_log": False, "is_clock_steady": is_clock_steady}
+    await retention.prune_expired(store, 30 * DAY, **options)
+    return await store.read(stored)
+
+
+async def test_all_history_is_pruned_once_the_clock_is_steady(tmp_path, github, repo, database_url):
+    github.unknown_reads, clock = 0, MovableClock()
+    async with serving(tmp_path, github, database_url=database_url, settle_seconds=0) as hookstate:
+        await hookstate.swept()
+        await make_history(hookstate, github, repo)
+
+    # The service has stopped, for it would answer a jump of the clock with sweeps of its own.
+    async with store_for(hookstate.service.settings, clock=clock) as store:
+        assert await store.read(stored) == HISTORY
+        assert await left_by_pruning(store, is_clock_steady=True) == HISTORY - {Failure}
+        clock.skipped = 40 * DAY
+        assert await left_by_pruning(store, is_clock_steady=False) == HISTORY - {Failure}
+        assert await left_by_pruning(store, is_clock_steady=True) == set()

@@ -7,8 +7,8 @@ import pytest
 from fixtures.github import faults
 from reconcile.conflicts.decision import HEAD_TRAILS
 from store.queue import clock_jumps
+from tests.support.clock import MovableClock
 from tests.support.conflicts import (
-    MovableClock,
     after_next_read,
     count,
     is_check,

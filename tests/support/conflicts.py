@@ -1,22 +1,6 @@
 """Helpers for tests that watch a pull request being checked."""
 
-import time
-
 from tests.support.harness import eventually
-
-
-class MovableClock:
-    """The machine's clock, plus whatever a test has skipped."""
-
-    def __init__(self):
-        self.skipped = 0
-
-    def __call__(self):
-        return time.time() + self.skipped
-
-    async def skip(self, hookstate, seconds):
-        self.skipped += seconds
-        await hookstate.store.write(lambda tx: None)  # the worker cannot hear the clock move
 
 
 def is_check(request):

@@ -16,7 +16,7 @@ import pytest
 from aiohttp import ClientSession, web
 
 from fixtures.github import BUILD_PERMISSIONS
-from tests.support.conflicts import MovableClock
+from tests.support.clock import MovableClock
 from tests.support.harness import eventually
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
