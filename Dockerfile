@@ -1,13 +1,13 @@
 # docker build -t hookstate .
 # docker run -v hookstate:/data -p 127.0.0.1:8080:8080 --env-file github-app.env hookstate
 
-FROM python:3.13-slim AS build
+FROM python:3.15-slim AS build
 COPY . /source
 RUN python -m venv /opt/hookstate \
     && /opt/hookstate/bin/pip install --no-cache-dir \
         --constraint /source/constraints.txt "/source[postgres]"
 
-FROM python:3.13-slim
+FROM python:3.15-slim
 RUN useradd --uid 10001 --home-dir /data --no-create-home --shell /usr/sbin/nologin hookstate \
     && install -d -o 10001 -m 0700 /data
 COPY --from=build /opt/hookstate /opt/hookstate

@@ -38,7 +38,7 @@ AUTHOR = "someone"
 
 
 @asynccontextmanager
-async def seeder(file: Path, github: GitHub) -> AsyncIterator["Seeder"]:
+async def seeder(file: Path, github: GitHub) -> AsyncIterator[Seeder]:
     file.parent.mkdir(parents=True, mode=0o700)
     async with open_store(file):
         pass

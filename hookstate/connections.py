@@ -3,14 +3,13 @@
 import time
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from typing import TYPE_CHECKING
 
 from hookstate.settings import Settings, ensure_data_dir
 from store.database import Store, open_store
 from store.vocabulary import Clock, JobName
-
-if TYPE_CHECKING:
-    from reconcile.github.client import GitHub
+lazy from hookstate.proxy import proxy_for
+lazy from reconcile.github.client import GitHub, connect
+lazy from reconcile.github.limits import MinuteLimits
 
 # The benchmark of GitHub's limits shortens it, to fit half an hour's sweep into half a minute.
 MINUTE_SECONDS: float = 60
@@ -31,15 +30,11 @@ def store_for(
 
 
 @asynccontextmanager
-async def github_for(settings: Settings, store: Store) -> AsyncIterator["GitHub | None"]:
+async def github_for(settings: Settings, store: Store) -> AsyncIterator[GitHub | None]:
     """None without the App's credentials."""
     if settings.app_id is None or settings.private_key is None:
         yield None
         return
-    from hookstate.proxy import proxy_for
-    from reconcile.github.client import connect
-    from reconcile.github.limits import MinuteLimits
-
     async with connect(
         settings.github_api_url,
         settings.app_id,

@@ -5,6 +5,9 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
+lazy from rich.console import Console
+lazy from rich.progress import MofNCompleteColumn, Progress
+
 from hookstate.background import in_background
 from hookstate.connections import RECONCILING_IS_OFF, github_for
 from hookstate.errors import Mistake
@@ -101,9 +104,6 @@ async def _follow_up(store: Store) -> None:
 
 @contextmanager
 def _progress_bar() -> Iterator[Callable[[Run], None]]:
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
     console = Console(stderr=True)
     with Progress(

@@ -8,6 +8,10 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 
 import click
+lazy import msgspec
+lazy from rich import box
+lazy from rich.console import Console
+lazy from rich.table import Table
 
 _UNSAFE = re.compile(
     "["
@@ -44,8 +48,6 @@ def note(text: str) -> None:
 
 
 def to_json(value: object, indent: int | None = None) -> str:
-    import msgspec
-
     # msgspec's own encoder writes C1 and reordering characters raw; json escapes them.
     return json.dumps(msgspec.to_builtins(value), indent=indent)
 
@@ -87,10 +89,6 @@ def _csv_cell(value: object) -> str:
 
 
 def _print_for_people(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for column in columns:
         table.add_column(column, overflow="fold")
@@ -101,4 +99,6 @@ def _print_for_people(columns: Sequence[str], rows: Sequence[Sequence[str]]) -> 
 
 def _print_for_pipes(rows: Sequence[Sequence[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    click.echo("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
+    click.echo(
+        "\n".join("  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows)
+    )

@@ -100,7 +100,7 @@ class Receiver:
             raise Refusal("payload_too_large", "the body is over 25 MiB") from None
         except TimeoutError:
             raise Refusal("store_unavailable", "the body did not arrive in time") from None
-        except (ConnectionError, HttpProcessingError, web.RequestPayloadError):
+        except ConnectionError, HttpProcessingError, web.RequestPayloadError:
             raise Refusal("bad_request", "the body was cut short") from None
         for secret in self._secrets:
             try:

@@ -21,7 +21,7 @@ TURNS_TO_A_HANDLER = 3
 LOGGED_ONE_BY_ONE = 8
 REFUSING_SECONDS = 30
 
-Waiting = tuple[Received, asyncio.Future[bool]]
+type Waiting = tuple[Received, asyncio.Future[bool]]
 
 log = structlog.get_logger()
 
@@ -105,7 +105,7 @@ async def _write(store: Store, group: Sequence[Received]) -> list[bool]:
     """
     try:
         return await store.write(deliveries.record, group)
-    except (Unavailable, StatementFailed):
+    except Unavailable, StatementFailed:
         raise
     except Exception as error:
         if len(group) > 1:

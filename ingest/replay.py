@@ -23,7 +23,7 @@ async def replay(store: Store, delivery_id: str) -> Delivery:
         again = failed(delivery, body, error)
     try:
         await store.write(deliveries.replay, again)
-    except (Unavailable, StatementFailed):
+    except Unavailable, StatementFailed:
         raise
     except Exception as error:
         await store.write(deliveries.replay, failed(delivery, body, error))

@@ -2,13 +2,9 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
-from typing import TypeVar
-
-Item = TypeVar("Item")
-T = TypeVar("T")
 
 
-async def map_concurrently(
+async def map_concurrently[Item, T](
     call: Callable[[Item], Awaitable[T]], items: Iterable[Item], at_once: int
 ) -> list[T]:
     """The results in order. The first failure is raised once no call is left running."""

@@ -1,7 +1,7 @@
 """One pass over leased work: what a job is given, and where it puts what it finds."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from reconcile.concurrency import map_concurrently
 from reconcile.github.client import GitHub
@@ -14,8 +14,6 @@ from store.queue import leases
 from store.queue.leases import Deferred, Done, Failed, Lease, Outcome
 from store.tables.installations import Repository
 from store.tables.troubles import FailureCause
-
-T = TypeVar("T")
 
 FACTS_IN_A_TRANSACTION = 200
 REST_CALLS_AT_ONCE = 4
@@ -102,7 +100,7 @@ def is_access_lost(failure: GitHubError) -> bool:
     return isinstance(failure, Refused) and failure.reason in ("suspended", "uninstalled")
 
 
-async def unless_refused(call: Awaitable[T], *reasons: str) -> T | None:
+async def unless_refused[T](call: Awaitable[T], *reasons: str) -> T | None:
     """None where GitHub's refusal, for one of these reasons, is itself the answer."""
     try:
         return await call

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import TypeVar
 
 import structlog
 
@@ -13,8 +12,6 @@ from store.errors import Unavailable
 from store.queue import troubles
 from store.queue.work import APP
 
-T = TypeVar("T")
-
 OUTAGE_PAUSE_SECONDS = 1
 LONGEST_PAUSE_SECONDS = 30
 # Health shows a crash until the next try has had this long to repeat it.
@@ -23,7 +20,7 @@ RETRY_SECONDS = 5
 log = structlog.get_logger()
 
 
-async def until_done(store: Store, name: str, attempt: Callable[[], Awaitable[T]]) -> T:
+async def until_done[T](store: Store, name: str, attempt: Callable[[], Awaitable[T]]) -> T:
     """An endless loop, too, may be the `attempt`. It is started again whenever it fails."""
     crashes = 0
     while True:

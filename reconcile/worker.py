@@ -108,7 +108,7 @@ class Worker:
             context.set_remaining_outcomes(Done())
         except GitHubError as failure:
             context.set_remaining_outcomes(failure)
-        except (LeaseLost, Unavailable):
+        except LeaseLost, Unavailable:
             context.set_remaining_outcomes(Deferred(self._store.clock() + OUTAGE_PAUSE_SECONDS))
         except Exception as error:
             log.exception("a job crashed")

@@ -9,7 +9,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from itertools import cycle
 from pathlib import Path
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Concatenate
 
 from store.db import schema
 from store.db.backend import Backend, Connection, Session
@@ -18,9 +18,6 @@ from store.db.sqlite import Sqlite
 from store.db.transaction import Transaction
 from store.errors import Invalid, StatementFailed, Unavailable
 from store.vocabulary import Clock
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 # Behind a stuck database, a request gives up rather than wait out each one ahead of it.
 QUEUE_WAIT_SECONDS = 3
@@ -54,7 +51,7 @@ class Store:
         since = self.clock() - STATEMENT_ERROR_SECONDS
         return next((error for error, at in self._statement_errors.values() if at > since), None)
 
-    async def read(
+    async def read[**P, T](
         self, query: Callable[Concatenate[Reader, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """For lookups and single pages."""
@@ -62,7 +59,7 @@ class Store:
             next(self._readers), query, lambda s: query(Reader(s, self.clock()), *args, **kwargs)
         )
 
-    async def scan(
+    async def scan[**P, T](
         self, query: Callable[Concatenate[Reader, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """For long reads, on a connection of their own so that gateways do not wait for them."""
@@ -70,7 +67,7 @@ class Store:
             self._scanner, query, lambda s: query(Reader(s, self.clock()), *args, **kwargs)
         )
 
-    async def write(
+    async def write[**P, T](
         self, change: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Run `change` under the write lock. On return, all of it is on disk, or none."""
@@ -110,7 +107,7 @@ class Store:
         for listener in self._listeners:
             listener.set()
 
-    async def _call(
+    async def _call[T](
         self, connection: Connection, origin: object, function: Callable[[Session], T]
     ) -> T:
         longest_wait = math.inf if connection is self._scanner else QUEUE_WAIT_SECONDS

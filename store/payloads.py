@@ -3,22 +3,17 @@
 They repeat each other, so that saves about a third of both the room and the time.
 """
 
-import threading
 from collections.abc import Sequence
+from compression import zstd
 from pathlib import Path
-
-import zstandard
 
 from store.tables.deliveries import Bundle, Delivery
 
 # The keys and URL forms that most payloads share; it takes a third off a lone one. Stored payloads
 # cannot be read without these exact bytes, so a change to the file needs a migration.
-_DICTIONARY = zstandard.ZstdCompressionDict(
-    Path(__file__).with_name("payloads.dictionary").read_bytes(), zstandard.DICT_TYPE_RAWCONTENT
+_DICTIONARY = zstd.ZstdDict(
+    Path(__file__).with_name("payloads.dictionary").read_bytes(), is_raw=True
 )
-_DICTIONARY.precompute_compress(level=1)
-_compressor = zstandard.ZstdCompressor(level=1, dict_data=_DICTIONARY)
-_compressing = threading.Lock()
 
 
 def bundled(id: int, at: float, group: Sequence[tuple[Delivery, bytes]]) -> Bundle:
@@ -31,11 +26,11 @@ def bundled(id: int, at: float, group: Sequence[tuple[Delivery, bytes]]) -> Bund
 
 
 def pack(bodies: Sequence[bytes]) -> bytes:
-    with _compressing:
-        stream = _compressor.compressobj(size=sum(map(len, bodies)))
-        return b"".join([*map(stream.compress, bodies), stream.flush()])
+    stream = zstd.ZstdCompressor(level=1, zstd_dict=_DICTIONARY.as_digested_dict)
+    stream.set_pledged_input_size(sum(map(len, bodies)))
+    return b"".join([*map(stream.compress, bodies), stream.flush()])
 
 
 def unpack(bundle: Bundle, delivery: Delivery) -> bytes:
-    together = zstandard.ZstdDecompressor(dict_data=_DICTIONARY).decompress(bundle.packed)
+    together = zstd.decompress(bundle.packed, zstd_dict=_DICTIONARY)
     return together[delivery.payload_start : delivery.payload_end]

@@ -71,7 +71,7 @@ DEFAULT_FACTORY = "default"
 
 # Stored times are Unix seconds.
 HOUR, DAY = 3600, 86_400
-Clock = Callable[[], float]
+type Clock = Callable[[], float]
 
 
 class Priority:

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import shutil
 import socket
 import subprocess
 import sys
@@ -37,11 +36,8 @@ def install() -> None:
     if subprocess.run(["npm", "ls"], cwd=HERE, capture_output=True).returncode == 0:
         return
     progress("Installing Probot and better-sqlite3…")
-    # If better-sqlite3 has to be compiled, Node's own headers save a download.
-    prefix = Path(shutil.which("node") or "").resolve().parents[1]
-    headers = {"npm_config_nodedir": str(prefix)} if (prefix / "include/node").exists() else {}
     command = ["npm", "install", "--no-package-lock", "--no-audit", "--no-fund"]
-    subprocess.run(command, cwd=HERE, env=headers | os.environ, stdout=sys.stderr, check=True)
+    subprocess.run(command, cwd=HERE, stdout=sys.stderr, check=True)
 
 
 @asynccontextmanager

@@ -3,7 +3,7 @@
 Events are stored as JSON, so nothing else declares this. A test checks real events against it.
 """
 
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from msgspec import Struct
 
@@ -16,11 +16,8 @@ from store.views.pulls import PullView, TriggerView
 from store.views.tenants import FactoryView
 from store.vocabulary import EventType, Permissions, PullState
 
-Before = TypeVar("Before")
-After = TypeVar("After")
 
-
-class Change(Struct, Generic[Before, After]):
+class Change[Before, After](Struct):
     before: Before
     after: After
 

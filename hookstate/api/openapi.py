@@ -16,7 +16,7 @@ from hookstate.reports.health import Health
 from store.views.events import EventView
 from store.vocabulary import EventType
 
-Schema = dict[str, Any]
+type Schema = dict[str, Any]
 
 REFERENCE = "#/components/schemas/{name}"
 ERRORS_WITH_A_KEY: list[Code] = [

@@ -2,16 +2,13 @@
 
 import base64
 from collections.abc import Callable, Sequence
-from typing import Annotated, Any, Generic, TypeVar, cast
+from typing import Annotated, Any, cast
 
 import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from hookstate.api.errors import ApiError
 from hookstate.api.routing import Params
-
-T = TypeVar("T")
-Row = TypeVar("Row")
 
 LARGEST_PAGE = 100
 PageSize = Annotated[int, Meta(ge=1, le=LARGEST_PAGE)]
@@ -22,7 +19,7 @@ class Pagination(Struct):
     cursor: str | None
 
 
-class Page(Struct, Generic[T]):
+class Page[T](Struct):
     data: list[T]
     pagination: Pagination
 
@@ -31,7 +28,7 @@ class FeedPosition(Struct):
     cursor: str
 
 
-class Feed(Struct, Generic[T]):
+class Feed[T](Struct):
     """A page of a list that never ends, so there is always a cursor to go on from."""
 
     data: list[T]
@@ -47,11 +44,11 @@ class Paged(Params, kw_only=True):
         """One more than a page, which tells whether another follows."""
         return self.limit + 1
 
-    def after(self, shape: Any, start: T) -> T:
+    def after[T](self, shape: Any, start: T) -> T:
         if self.cursor is UNSET:
             return start
         try:
-            text = base64.b64decode(self.cursor + "=" * (-len(self.cursor) % 4), b"-_", True)
+            text = base64.b64decode(self.cursor, b"-_", padded=False, ignorechars=b"")
             listing, place = msgspec.json.decode(text, type=tuple[str, shape])
         except ValueError:
             listing = None
@@ -59,11 +56,11 @@ class Paged(Params, kw_only=True):
             raise ApiError("bad_request", "the cursor is not one that this list gave out")
         return cast(T, place)
 
-    def page(
+    def page[Row, T](
         self, rows: Sequence[Row], place: Callable[[Row], object], view: Callable[[Row], T]
     ) -> Page[T]:
         cursor = None
         if len(rows) > self.limit:
             text = msgspec.json.encode((type(self).__name__, place(rows[self.limit - 1])))
-            cursor = base64.urlsafe_b64encode(text).decode().rstrip("=")
+            cursor = base64.urlsafe_b64encode(text, padded=False).decode()
         return Page([view(row) for row in rows[: self.limit]], Pagination(cursor))

@@ -4,7 +4,7 @@ import asyncio
 import re
 from collections.abc import Awaitable, Callable, Sequence
 from functools import cache, partial
-from typing import Any, Generic, TypeVar, get_origin, get_type_hints
+from typing import Any, get_origin, get_type_hints
 
 import msgspec
 from aiohttp import web
@@ -18,10 +18,7 @@ from store.errors import StoreError
 from store.tables.tenants import Key
 from store.vocabulary import DEFAULT_FACTORY, KeyPermission
 
-T = TypeVar("T")
-P = TypeVar("P", bound="Params")
-Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Any]])
-WebHandler = Callable[[web.Request], Awaitable[web.Response]]
+type WebHandler = Callable[[web.Request], Awaitable[web.Response]]
 
 FACTORY_HEADER = "X-Outerlayer-App-Id"
 BODY_SECONDS = 10
@@ -33,7 +30,7 @@ class Params(Struct, rename="camel", forbid_unknown_fields=True, kw_only=True):
     """A route's path and query parameters. A misspelt filter is an error, not a wider answer."""
 
 
-class One(Struct, Generic[T]):
+class One[T](Struct):
     data: T
 
 
@@ -42,7 +39,7 @@ class Call:
 
     key: Key
 
-    def __init__(self, service: Service, request: web.Request, route: "Route") -> None:
+    def __init__(self, service: Service, request: web.Request, route: Route) -> None:
         self.service, self.store, self.request, self.route = service, service.store, request, route
         self.factory = DEFAULT_FACTORY
         self.status = route.status
@@ -107,7 +104,7 @@ class Route:
 ROUTES: list[Route] = []
 
 
-def route(
+def route[Handler: Callable[..., Awaitable[Any]]](
     method: str,
     path: str,
     *,
@@ -125,7 +122,7 @@ def route(
     return register
 
 
-def parse_params(request: web.Request, shape: type[P]) -> P:
+def parse_params[P: Params](request: web.Request, shape: type[P]) -> P:
     """A list may be given with commas between its items, or by repeating the parameter."""
     if not request.raw_path.isascii():
         raise ApiError("bad_request", "the URL must be percent-encoded")
@@ -159,5 +156,5 @@ async def read_whole(request: web.Request, what: str) -> bytes:
     try:
         async with asyncio.timeout(BODY_SECONDS):
             return await request.read()
-    except (TimeoutError, ConnectionError, web.RequestPayloadError):
+    except TimeoutError, ConnectionError, web.RequestPayloadError:
         raise ApiError("bad_request", f"the {what} did not arrive whole") from None

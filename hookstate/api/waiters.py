@@ -12,7 +12,7 @@ from store.queries import events
 from store.tenants import scope
 
 # An event type, a repository and a factory; None is any.
-Topic = tuple[str | None, int | None, str | None]
+type Topic = tuple[str | None, int | None, str | None]
 
 PAUSE_SECONDS = 0.02
 

@@ -1,4 +1,4 @@
-"""The command line. Commands import what they need when they run, so that --help is instant."""
+"""The command line. Commands import what they need lazily, so that --help is instant."""
 
 import gc
 from typing import Any
@@ -46,7 +46,7 @@ def main() -> None:
     Shell completion (or zsh_source, fish_source):
       eval "$(_HOOKSTATE_COMPLETE=bash_source hookstate)"
     """
-    # At Python's default of 700, the collector slows start-up and ingest, and finds nothing.
+    # At Python's default of 2,000, the collector slows start-up and ingest, and finds nothing.
     gc.set_threshold(20_000)
 
 

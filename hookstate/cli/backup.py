@@ -7,6 +7,8 @@ import click
 from hookstate.cli.common import Opened, json_option, with_store
 from hookstate.errors import Mistake
 from hookstate.terminal import print_json, say
+lazy from hookstate.settings import ensure_data_dir
+lazy from store import backup as backups
 
 
 @click.command()
@@ -16,15 +18,13 @@ from hookstate.terminal import print_json, say
 @with_store
 async def backup(opened: Opened, file: Path, force: bool, as_json: bool) -> None:
     """Copy all stored state to FILE. Safe while servers run. Secrets are not included."""
-    from store.backup import back_up
-
     database = opened.settings.sqlite_path
     if file.exists() and database and file.samefile(database):
         raise Mistake(f"{file} is the database itself; name another file")
     if file.exists() and not force:
         raise Mistake(f"{file} exists; name another file, or give --force")
     try:
-        await back_up(opened.store, file)
+        await backups.back_up(opened.store, file)
     except OSError as error:
         raise Mistake(f"cannot write {file}: {error.strerror}") from None
     size = file.stat().st_size
@@ -44,9 +44,6 @@ async def restore(opened: Opened, file: Path, force: bool, as_json: bool) -> Non
 
     Keys revoked, switches turned off and links removed since the backup stay that way.
     """
-    from hookstate.settings import ensure_data_dir
-    from store import backup as backups
-
     location = opened.store.backend.location
     if not force and await opened.store.backend.is_served():
         raise Mistake(f"a server is running on {location}; stop it first, or give --force")

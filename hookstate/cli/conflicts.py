@@ -7,6 +7,9 @@ import click
 from hookstate.cli.common import Opened, json_option, with_store
 from hookstate.terminal import note, print_json, print_table
 from store.vocabulary import DEFAULT_FACTORY, TriggerFilter
+lazy from hookstate.connections import RECONCILING_IS_OFF
+lazy from hookstate.reports.wording import some_of
+lazy from store.queries import pulls, repositories, triggers
 
 FILES_SHOWN, DISPUTED_SHOWN = 2, 20
 
@@ -20,10 +23,6 @@ FILES_SHOWN, DISPUTED_SHOWN = 2, 20
 @with_store
 async def conflicts(opened: Opened, state: TriggerFilter, repo: str | None, as_json: bool) -> None:
     """List conflict triggers."""
-    from hookstate.connections import RECONCILING_IS_OFF
-    from hookstate.reports.wording import some_of
-    from store.queries import pulls, repositories, triggers
-
     if repo:
         await opened.store.read(repositories.find, DEFAULT_FACTORY, repo)
     found = [

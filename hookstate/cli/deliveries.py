@@ -1,16 +1,18 @@
 """`hookstate deliveries`."""
 
 import json
-from typing import TYPE_CHECKING
 
 import click
+lazy import msgspec
 
 from hookstate.cli.common import ID, Opened, json_option, with_store
 from hookstate.terminal import print_json, print_table
 from store.vocabulary import DEFAULT_FACTORY
-
-if TYPE_CHECKING:
-    from store.tables.deliveries import Delivery
+lazy from ingest.replay import replay as apply_again
+lazy from store import deliveries as stored
+lazy from store.queries import repositories
+lazy from store.tables.deliveries import Delivery
+lazy from store.views.deliveries import delivery_view
 
 
 @click.group()
@@ -29,9 +31,6 @@ async def list_deliveries(
     opened: Opened, failed: bool, event: str | None, repo: str | None, limit: int, as_json: bool
 ) -> None:
     """List deliveries, newest first."""
-    from store import deliveries as stored
-    from store.queries import repositories
-
     named = await opened.store.read(repositories.find, DEFAULT_FACTORY, repo) if repo else None
     found = await opened.store.scan(
         stored.latest, limit, failed=failed, event=event, repository_id=named.id if named else None
@@ -45,11 +44,6 @@ async def list_deliveries(
 @with_store
 async def show(opened: Opened, id: str, as_json: bool) -> None:
     """Show one delivery with its payload."""
-    import msgspec
-
-    from store import deliveries as stored
-    from store.views.deliveries import delivery_view
-
     delivery, body = await opened.store.read(stored.find, id)
     payload = json.loads(body.decode(errors="replace"))
     if as_json:
@@ -66,9 +60,6 @@ async def show(opened: Opened, id: str, as_json: bool) -> None:
 @with_store
 async def replay(opened: Opened, ids: tuple[str, ...], failed: bool, as_json: bool) -> None:
     """Apply failed deliveries; for others, only ask for a read. Exits 1 if one still fails."""
-    from ingest.replay import replay as apply_again
-    from store import deliveries as stored
-
     if failed:
         newest_first = await opened.store.scan(stored.latest, None, failed=True)
         ids += tuple(delivery.id for delivery in reversed(newest_first))
@@ -80,9 +71,7 @@ async def replay(opened: Opened, ids: tuple[str, ...], failed: bool, as_json: bo
         raise click.exceptions.Exit(1)
 
 
-def _list(found: "list[Delivery]", as_json: bool) -> None:
-    from store.views.deliveries import delivery_view
-
+def _list(found: list[Delivery], as_json: bool) -> None:
     views = [delivery_view(delivery) for delivery in found]
     if as_json:
         print_json({"data": views})

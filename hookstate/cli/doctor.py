@@ -1,16 +1,15 @@
 """`hookstate doctor`."""
 
 import gc
-from typing import TYPE_CHECKING
 
 import click
 
 from hookstate.cli.common import Opened, json_option, with_store
 from hookstate.terminal import print_json, say
 from store.errors import StoreError
-
-if TYPE_CHECKING:
-    from hookstate.doctor.checks import Diagnosis
+lazy from hookstate.doctor.checks import Diagnosis, broken_database
+lazy from hookstate.doctor.examination import examine
+lazy from hookstate.doctor.text import lines
 
 
 @click.command()
@@ -21,14 +20,11 @@ def doctor(strict: bool, as_json: bool) -> None:
 
     Changes nothing on GitHub, and needs no server.
     """
-    from hookstate.doctor.checks import broken_database
-    from hookstate.doctor.examination import examine
-
-    # Else the collector walks all that was imported again and again while reports pile up.
-    gc.freeze()
 
     @with_store
     async def examine_and_report(opened: Opened) -> None:
+        # Else the collector walks all that was imported again and again while reports pile up.
+        gc.freeze()
         _report(await examine(opened.settings, opened.store), strict, as_json)
 
     try:
@@ -37,9 +33,7 @@ def doctor(strict: bool, as_json: bool) -> None:
         _report(broken_database(error), strict, as_json)
 
 
-def _report(diagnosis: "Diagnosis", strict: bool, as_json: bool) -> None:
-    from hookstate.doctor.text import lines
-
+def _report(diagnosis: Diagnosis, strict: bool, as_json: bool) -> None:
     if as_json:
         print_json({"data": {"status": diagnosis.status, "checks": diagnosis.checks}})
     else:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import AsyncIterator
-from typing import TYPE_CHECKING, get_args
+from typing import get_args
 
 import click
 
@@ -13,9 +13,11 @@ from hookstate.reports.targets import parse_target
 from hookstate.terminal import note
 from hookstate.times import parse_since
 from store.vocabulary import DEFAULT_FACTORY, EventType
-
-if TYPE_CHECKING:
-    from store.tables.feed import Event
+lazy from hookstate.reports.history import event_step
+lazy from store.queries import events as feed
+lazy from store.queries import repositories
+lazy from store.tables.feed import Event
+lazy from store.views.events import event_view
 
 LATEST_IN_A_TABLE = 50
 COLUMNS = ("Id", "When", "Type", "Repository", "Pull request", "Actor", "Source", "Change")
@@ -42,11 +44,6 @@ async def events(
 
     With no --since or --limit, a table has the latest 50; JSON and CSV have all.
     """
-    from hookstate.reports.history import event_step
-    from store.queries import events as feed
-    from store.queries import repositories
-    from store.views.events import event_view
-
     store, repo = opened.store, repo and parse_target(repo).name
     try:
         start = parse_since(since, store.clock()) if since else 0
@@ -62,7 +59,7 @@ async def events(
         if len(latest) == most:
             skipped_through = latest[-1].id - 1
 
-    async def batches() -> "AsyncIterator[list[Event]]":
+    async def batches() -> AsyncIterator[list[Event]]:
         """Up to the feed's head as it is now, so that a busy feed does not keep this going."""
         after, head = skipped_through, await store.read(feed.head)
         while after is None or after < head:
@@ -70,12 +67,12 @@ async def events(
             after = page.position
             yield [event for event in page.events if event.id <= head]
 
-    def view(event: "Event") -> object:
+    def view(event: Event) -> object:
         shown = event_view(event)
         shown.data = json.loads(event.data)
         return shown
 
-    def row(event: "Event") -> tuple[object, ...]:
+    def row(event: Event) -> tuple[object, ...]:
         step = event_step(event)
         source = "first sight" if event.initial else event.source
         where = step.repository, step.pull_request

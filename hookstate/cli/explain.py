@@ -1,7 +1,5 @@
 """`hookstate explain`."""
 
-from typing import TYPE_CHECKING
-
 import click
 
 from hookstate.cli.common import Opened, json_option, with_store
@@ -11,12 +9,12 @@ from hookstate.reports.wording import ago, spoken
 from hookstate.terminal import note, print_json, print_table, say
 from store.errors import NotFound
 from store.vocabulary import DEFAULT_FACTORY
-
-if TYPE_CHECKING:
-    from hookstate.reports.explanations import PullExplanation, RepositoryExplanation
-    from hookstate.reports.history import Step
-    from store.db.reader import Reader
-    from store.views.pulls import TriggerView
+lazy from hookstate.connections import RECONCILING_IS_OFF
+lazy from hookstate.reports import explanations
+lazy from hookstate.reports.explanations import PullExplanation, RepositoryExplanation
+lazy from hookstate.reports.history import Step
+lazy from store.db.reader import Reader
+lazy from store.views.pulls import TriggerView
 
 
 @click.command(short_help="Show why a repository or a pull request is as it is.")
@@ -28,16 +26,13 @@ async def explain(opened: Opened, target: str, as_json: bool) -> None:
 
     A GitHub address will do as well.
     """
-    from hookstate.connections import RECONCILING_IS_OFF
-    from hookstate.reports import explanations
-
-    settings, store = opened
+    settings, store = opened.settings, opened.store
     named = parse_target(target)
     if not named.is_full_name:
         raise Mistake("name a repository as acme/web, or a pull request as 'acme/web#42'")
     name, number = named
 
-    def read(db: "Reader") -> "PullExplanation | RepositoryExplanation":
+    def read(db: Reader) -> PullExplanation | RepositoryExplanation:
         if number:
             return explanations.of_pull(db, DEFAULT_FACTORY, name, number, settings.settle_seconds)
         return explanations.of_repository(db, DEFAULT_FACTORY, name, settings.required_permissions)
@@ -60,7 +55,7 @@ async def explain(opened: Opened, target: str, as_json: bool) -> None:
         note(f"hookstate: {RECONCILING_IS_OFF}")
 
 
-def _print_pull(explanation: "PullExplanation") -> None:
+def _print_pull(explanation: PullExplanation) -> None:
     pull = explanation.pull_request
     say(
         f"{pull.repository}#{pull.number} ({pull.state}): "
@@ -77,7 +72,7 @@ def _print_pull(explanation: "PullExplanation") -> None:
             _print_proof(trigger)
 
 
-def _print_proof(trigger: "TriggerView") -> None:
+def _print_proof(trigger: TriggerView) -> None:
     say()
     say(f"Head        {trigger.head_sha}")
     say(f"Base        {trigger.base_sha}")
@@ -90,7 +85,7 @@ def _print_proof(trigger: "TriggerView") -> None:
         say(f"  {path}")
 
 
-def _print_repository(explanation: "RepositoryExplanation") -> None:
+def _print_repository(explanation: RepositoryExplanation) -> None:
     access = explanation.access
     holder, protection = access.installation, access.protection
     say(f"{access.repository}: {access.status}")
@@ -127,7 +122,7 @@ def _print_repository(explanation: "RepositoryExplanation") -> None:
         say(f"and {more:,} more; `hookstate conflicts --repo {access.repository}` lists triggers.")
 
 
-def _print_timeline(timeline: "list[Step]") -> None:
+def _print_timeline(timeline: list[Step]) -> None:
     print_table(
         ("When", "Kind", "What", "By", "Detail", "Delivery"),
         ((s.at, s.kind, s.what, s.actor, _detail(s), s.delivery_id) for s in timeline),
@@ -135,5 +130,5 @@ def _print_timeline(timeline: "list[Step]") -> None:
     )
 
 
-def _detail(step: "Step") -> str | None:
+def _detail(step: Step) -> str | None:
     return f"#{step.pull_request} {step.detail}" if step.pull_request else step.detail or None

@@ -1,15 +1,17 @@
 """`hookstate factories`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from hookstate.cli.common import Opened, json_option, with_store
 from hookstate.terminal import note, print_json, print_table
 from store.vocabulary import DEFAULT_FACTORY
-
-if TYPE_CHECKING:
-    from store.views.tenants import FactoryView
+lazy from hookstate.connections import github_for
+lazy from hookstate.linking import change_factory
+lazy from store.queries.factories import find, page
+lazy from store.tenants import factories as stored
+lazy from store.views.tenants import FactoryView
 
 targets_argument = click.argument("targets", metavar="OWNER[/REPO]...", nargs=-1, required=True)
 
@@ -25,8 +27,6 @@ def factories() -> None:
 @with_store
 async def create(opened: Opened, name: str, as_json: bool) -> None:
     """Create a factory. It sees nothing until it is linked."""
-    from store.tenants import factories as stored
-
     _show(await opened.store.write(stored.create, name), as_json)
 
 
@@ -35,9 +35,7 @@ async def create(opened: Opened, name: str, as_json: bool) -> None:
 @with_store
 async def list_factories(opened: Opened, as_json: bool) -> None:
     """List factories."""
-    from store.queries import factories as stored
-
-    _show(await opened.store.scan(stored.page), as_json)
+    _show(await opened.store.scan(page), as_json)
 
 
 @factories.command()
@@ -57,8 +55,6 @@ async def link(opened: Opened, name: str, targets: tuple[str, ...], as_json: boo
 @with_store
 async def unlink(opened: Opened, name: str, targets: tuple[str, ...], as_json: bool) -> None:
     """Take links away from a factory."""
-    from store.tenants import factories as stored
-
     _show(await opened.store.write(stored.unlink, name, targets), as_json)
 
 
@@ -94,12 +90,8 @@ async def set_options(
     _show(await _change(opened, name, resolve_conflicts=resolve_conflicts, **plane), as_json)
 
 
-async def _change(opened: Opened, name: str, **change: Any) -> "FactoryView":
+async def _change(opened: Opened, name: str, **change: Any) -> FactoryView:
     """For a factory that exists."""
-    from hookstate.connections import github_for
-    from hookstate.linking import change_factory
-    from store.queries.factories import find
-
     await opened.store.read(find, name)
     async with github_for(opened.settings, opened.store) as github:
         changed = await change_factory(opened.store, github, name, **change)
@@ -108,7 +100,7 @@ async def _change(opened: Opened, name: str, **change: Any) -> "FactoryView":
     return changed
 
 
-def _show(found: "FactoryView | list[FactoryView]", as_json: bool) -> None:
+def _show(found: FactoryView | list[FactoryView], as_json: bool) -> None:
     if as_json:
         print_json({"data": found})
         return

@@ -9,6 +9,8 @@ from hookstate.errors import Mistake
 from hookstate.terminal import note, print_json, print_table, say
 from hookstate.times import parse_expiry
 from store.vocabulary import DEFAULT_FACTORY, KEY_PERMISSIONS, KeyPermission
+lazy from store.tenants import keys as stored
+lazy from store.views.tenants import key_view, new_key_view
 
 
 @click.group()
@@ -40,9 +42,6 @@ async def create(
     as_json: bool,
 ) -> None:
     """Create a key. It is shown this once, alone on standard output."""
-    from store.tenants import keys as stored
-    from store.views.tenants import new_key_view
-
     try:
         expires_at = None if expires is None else parse_expiry(expires, opened.store.clock())
     except ValueError as error:
@@ -65,9 +64,6 @@ async def create(
 @with_store
 async def list_keys(opened: Opened, as_json: bool) -> None:
     """List keys, revoked and expired ones too."""
-    from store.tenants import keys as stored
-    from store.views.tenants import key_view
-
     found = [key_view(key) for key in await opened.store.read(stored.every)]
     if as_json:
         print_json({"data": found})
@@ -86,9 +82,6 @@ async def list_keys(opened: Opened, as_json: bool) -> None:
 @with_store
 async def revoke(opened: Opened, id: str, as_json: bool) -> None:
     """Revoke a key. Every server refuses it within five seconds."""
-    from store.tenants import keys as stored
-    from store.views.tenants import key_view
-
     key = await opened.store.write(stored.revoke, id)
     if as_json:
         print_json({"data": key_view(key)})

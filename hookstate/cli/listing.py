@@ -1,14 +1,11 @@
 """Printing a list of any length. JSON and CSV are written as it is read, a batch at a time."""
 
 from collections.abc import AsyncIterator, Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
 from hookstate.terminal import print_csv, print_table, to_json
-
-T = TypeVar("T")
-Command = TypeVar("Command", bound=Callable[..., Any])
 
 BATCH = 1000
 
@@ -23,7 +20,7 @@ class Choices(click.Choice[str]):
         return [choose(each.strip(), param, ctx) for each in value.split(",")]
 
 
-def choices_option(
+def choices_option[Command: Callable[..., Any]](
     name: str, destination: str, choices: Sequence[str], help: str
 ) -> Callable[[Command], Command]:
     return click.option(
@@ -37,7 +34,7 @@ def choices_option(
     )
 
 
-async def print_list(
+async def print_list[T](
     batches: AsyncIterator[Sequence[T]],
     as_json: bool,
     as_csv: bool,

@@ -5,6 +5,9 @@ import click
 from hookstate.cli.common import ID, Opened, json_option, with_store
 from hookstate.terminal import note, print_json, print_table
 from store.vocabulary import JOB_NAMES, JobName
+lazy from hookstate import foreground_jobs
+lazy from store.views import moment
+lazy from store.views.runs import run_view
 
 # The log comes first, so that missed head moves keep their order; then what the rest build on.
 ORDER: tuple[JobName, ...] = ("deliveries", "installations", "protection", "pulls")
@@ -24,10 +27,6 @@ async def reconcile(
     as_json: bool,
 ) -> None:
     """Reread GitHub now: the jobs named, or all. Exits 1 if any part failed."""
-    from hookstate import foreground_jobs
-    from store.views import moment
-    from store.views.runs import run_view
-
     chosen = [job for job in ORDER if job in jobs or not jobs]
     runs = await foreground_jobs.reconcile(
         opened.settings, opened.store, chosen, installation, repo

@@ -1,7 +1,7 @@
 """`hookstate repositories`."""
 
 from collections.abc import AsyncIterator
-from typing import TYPE_CHECKING, get_args
+from typing import get_args
 
 import click
 
@@ -9,9 +9,8 @@ from hookstate.cli.common import Opened, json_option, with_store
 from hookstate.cli.listing import BATCH, choices_option, csv_option, print_list
 from store.findings import FindingCode
 from store.vocabulary import DEFAULT_FACTORY, AccessStatus
-
-if TYPE_CHECKING:
-    from hookstate.reports.access import AccessReport
+lazy from hookstate.reports.access import AccessReport, read_reports
+lazy from store.queries.access import START
 
 COLUMNS = ("Repository", "Status", "Branch", "Pull request", "Approvals", "Findings", "Read")
 
@@ -39,10 +38,8 @@ async def repositories(
     as_csv: bool,
 ) -> None:
     """List repositories with their access reports, by name."""
-    from hookstate.reports.access import read_reports
-    from store.queries.access import START
 
-    async def batches() -> "AsyncIterator[list[AccessReport]]":
+    async def batches() -> AsyncIterator[list[AccessReport]]:
         after = START
         while batch := await opened.store.scan(
             read_reports,
@@ -62,7 +59,7 @@ async def repositories(
     )
 
 
-def _row(report: "AccessReport") -> tuple[object, ...]:
+def _row(report: AccessReport) -> tuple[object, ...]:
     protection = report.protection
     return (
         report.repository,

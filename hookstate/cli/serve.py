@@ -1,19 +1,16 @@
 """`hookstate serve`."""
 
 import click
+lazy import uvloop
+
+lazy from hookstate.logs import configure_logging
+lazy from hookstate.server import app as server
+lazy from hookstate.settings import load_settings
 
 
 @click.command()
 def serve() -> None:
     """Receive webhooks, answer gateways and reconcile, until SIGTERM or Ctrl-C."""
-    from hookstate.settings import load_settings
-
     settings = load_settings()
-
-    import uvloop
-
-    from hookstate.logs import configure_logging
-    from hookstate.server import app as server
-
     configure_logging(settings)
     uvloop.run(server.serve(settings))

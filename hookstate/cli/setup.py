@@ -1,6 +1,17 @@
 """`hookstate setup`."""
 
+lazy import secrets
+
 import click
+
+lazy from hookstate.settings import load_settings
+lazy from hookstate.setup.manifest import (
+    NO_ADDRESS,
+    Plan,
+    checked_organization,
+    checked_webhook_url,
+)
+lazy from hookstate.setup.wizard import permissions_to_require, run_setup
 
 
 @click.command()
@@ -44,12 +55,6 @@ def setup(
     For ghe.com or Enterprise Server, set HOOKSTATE_GITHUB_API_URL first. An existing App needs no
     setup: set HOOKSTATE_APP_ID, HOOKSTATE_PRIVATE_KEY_FILE and HOOKSTATE_WEBHOOK_SECRET.
     """
-    import secrets
-
-    from hookstate.settings import load_settings
-    from hookstate.setup.manifest import NO_ADDRESS, Plan, checked_organization, checked_webhook_url
-    from hookstate.setup.wizard import permissions_to_require, run_setup
-
     settings = load_settings()
     api_url = settings.github_api_url
     plan = Plan(

@@ -1,15 +1,14 @@
 """`hookstate status`."""
 
-from typing import TYPE_CHECKING
-
 import click
+lazy import msgspec
 
 from hookstate.cli.common import Opened, json_option, with_store
 from hookstate.terminal import print_json, print_table, say
-
-if TYPE_CHECKING:
-    from hookstate.reports.health import Dependency
-    from hookstate.reports.status import Status
+lazy from hookstate.connections import job_intervals
+lazy from hookstate.reports.health import Dependency
+lazy from hookstate.reports.status import Status, read_status
+lazy from hookstate.reports.wording import ago, counted, duration
 
 QUOTAS_SHOWN = 6
 
@@ -19,11 +18,6 @@ QUOTAS_SHOWN = 6
 @with_store
 async def status(opened: Opened, as_json: bool) -> None:
     """Show how fresh each job is, the queue and GitHub's quota. Reads only the store."""
-    import msgspec
-
-    from hookstate.connections import job_intervals
-    from hookstate.reports.status import read_status
-
     found = await opened.store.scan(read_status, job_intervals(opened.settings))
     is_served = await opened.store.backend.is_served()
     if as_json:
@@ -38,9 +32,7 @@ async def status(opened: Opened, as_json: bool) -> None:
         _print_failing_reads(found)
 
 
-def _print_summary(found: "Status", is_served: bool, database: str) -> None:
-    from hookstate.reports.wording import ago, counted
-
+def _print_summary(found: Status, is_served: bool, database: str) -> None:
     say(f"Health      {found.health.status}")
     for each in found.health.dependencies:
         if each.status != "healthy":
@@ -55,14 +47,12 @@ def _print_summary(found: "Status", is_served: bool, database: str) -> None:
         say(f"            {found.failed_deliveries:,} failed: `hookstate deliveries list --failed`")
 
 
-def _period(dependency: "Dependency") -> str:
+def _period(dependency: Dependency) -> str:
     ends = {"since": dependency.since, "until": dependency.until}
     return "".join(f", {word} {at:%Y-%m-%d %H:%M:%S} UTC" for word, at in ends.items() if at)
 
 
-def _print_jobs(found: "Status") -> None:
-    from hookstate.reports.wording import ago, duration
-
+def _print_jobs(found: Status) -> None:
     print_table(
         ("Job", "Every", "Takes", "Last good read", "State"),
         (
@@ -79,7 +69,7 @@ def _print_jobs(found: "Status") -> None:
     )
 
 
-def _print_failing_reads(found: "Status") -> None:
+def _print_failing_reads(found: Status) -> None:
     print_table(
         ("Failing read", "Of", "Since", "Next try", "Error"),
         (
@@ -98,7 +88,7 @@ def _print_failing_reads(found: "Status") -> None:
         say(f"And {more:,} more.")
 
 
-def _print_queue(found: "Status") -> None:
+def _print_queue(found: Status) -> None:
     print_table(
         ("Queued work", "Total", "Due", "Failing"),
         ((each.kind, each.total, each.due, each.failing) for each in found.queue),
@@ -106,7 +96,7 @@ def _print_queue(found: "Status") -> None:
     )
 
 
-def _print_quotas(found: "Status") -> None:
+def _print_quotas(found: Status) -> None:
     print_table(
         ("Installation", "Quota", "Left", "Resets", "Blocked until"),
         (

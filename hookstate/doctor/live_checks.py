@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from hookstate.doctor.checks import Check, Status
 from hookstate.doctor.live_probe import Dates, Logged, Trial
@@ -14,8 +14,6 @@ from reconcile.conflicts.second_opinion import Opinion
 from reconcile.github.failures import GitHubError, Refused, UnknownField
 from reconcile.jobs.protection.compare import Comparison
 from store.vocabulary import DAY
-
-T = TypeVar("T")
 
 # A delivery may be logged minutes late, and GitHub keeps it for three days.
 LOGGED_AFTER_SECONDS, LOGGED_FOR_SECONDS = 900, 2 * DAY
@@ -45,7 +43,7 @@ def live_checks(
     yield _check("Merges", trial and trial.merges, merges)
 
 
-def _check(name: str, found: T | GitHubError | None, judge: Callable[[T], Verdict]) -> Check:
+def _check[T](name: str, found: T | GitHubError | None, judge: Callable[[T], Verdict]) -> Check:
     if found is None:
         return Check(name, "skip", "There is no repository to try it on.")
     return Check(name, *(_untested(found) if isinstance(found, GitHubError) else judge(found)))

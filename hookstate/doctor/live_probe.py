@@ -77,7 +77,7 @@ class LoggedDelivery(NamedTuple):
     payload: dict[str, Any] | None
 
 
-Logged = list[LoggedDelivery]
+type Logged = list[LoggedDelivery]
 
 
 async def logged_payloads(github: GitHub, attempts: Sequence[Attempt]) -> Logged:

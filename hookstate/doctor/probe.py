@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable
 from email.utils import parsedate_to_datetime
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import aiohttp
 from msgspec import Struct
@@ -16,8 +16,6 @@ from reconcile.jobs.installations import read_app
 from store.database import Store
 from store.scalars import Time
 from store.tables.installations import App
-
-T = TypeVar("T")
 
 
 class Webhook(Struct):
@@ -57,7 +55,7 @@ async def probe(store: Store, github: GitHub) -> Probe:
     return Probe(*answers)
 
 
-async def or_failure(call: Awaitable[T]) -> T | GitHubError:
+async def or_failure[T](call: Awaitable[T]) -> T | GitHubError:
     try:
         return await call
     except GitHubError as failure:
@@ -71,7 +69,7 @@ async def _seconds_ahead(github: GitHub) -> float | None:
         url = f"{github.api_url}/app"
         async with github.session.get(url, headers=headers, allow_redirects=False) as answer:
             return github.clock() - parsedate_to_datetime(answer.headers["Date"]).timestamp()
-    except (aiohttp.ClientError, TimeoutError, KeyError, ValueError):
+    except aiohttp.ClientError, TimeoutError, KeyError, ValueError:
         return None
 
 

@@ -18,7 +18,7 @@ from hookstate.server.service import Service
 from ingest import WEBHOOK_PATH
 from store.errors import StoreError
 
-Screen = Callable[[Visit], Awaitable[web.Response]]
+type Screen = Callable[[Visit], Awaitable[web.Response]]
 
 # These need a key with `git.read`.
 SCREENS: list[tuple[str, str, Screen]] = [

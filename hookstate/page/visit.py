@@ -1,6 +1,6 @@
 """One request for a page, once its key has been accepted."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from aiohttp import web
@@ -11,8 +11,6 @@ from hookstate.page.rendering import render
 from hookstate.server.service import Service
 from store.tables.tenants import Key
 from store.tenants import scope
-
-P = TypeVar("P", bound=Params)
 
 
 class Listing(Paged, kw_only=True):
@@ -29,7 +27,7 @@ class Visit:
         # Added to the response, even when that is an error page.
         self.headers: dict[str, str] = {}
 
-    def params(self, shape: type[P]) -> P:
+    def params[P: Params](self, shape: type[P]) -> P:
         """Forms send empty fields and shared links gather strange ones, so both are ignored."""
         names = {field.encode_name for field in msgspec.structs.fields(shape)}
         query = [pair for pair in self.request.query.items() if pair[0] in names and pair[1]]

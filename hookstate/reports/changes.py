@@ -8,7 +8,7 @@ from typing import Any
 
 from hookstate.reports.wording import some_files, some_of, spoken
 
-Data = dict[str, Any]
+type Data = dict[str, Any]
 
 ITEMS_SHOWN, FILES_SHOWN = 5, 3
 

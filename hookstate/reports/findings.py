@@ -20,7 +20,7 @@ _UNREAD: dict[FindingCode, str] = {
     "environments_not_checked": "The deployment environments have not been read as they now are.",
 }
 # A message, a fix, and the page of the repository's settings where the fix is made.
-Words = tuple[str, str, str | None]
+type Words = tuple[str, str, str | None]
 _WORDS: dict[FindingCode, Words] = {
     "archived": (
         "The repository is archived, so nothing can be pushed to it.",
@@ -97,7 +97,7 @@ class Finding(Struct, frozen=True):
     url: str | None = None
 
     @property
-    def shared(self) -> "Finding":
+    def shared(self) -> Finding:
         """Equal for all the repositories that have the same trouble."""
         return structs.replace(self, url=None)
 

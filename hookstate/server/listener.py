@@ -20,7 +20,7 @@ BACKLOG = 2048
 LARGEST_HEAD = 32 * 1024
 WEBHOOK_ROUTE = "webhook"
 
-Handler = Callable[[Any], Awaitable[web.StreamResponse]]
+type Handler = Callable[[Any], Awaitable[web.StreamResponse]]
 
 log = structlog.get_logger()
 

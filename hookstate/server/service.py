@@ -56,7 +56,7 @@ class Service:
             evidence = await read(read_evidence, factory)
             if self.store.last_write_failed:
                 await self.store.try_writing()
-        except (Unavailable, StatementFailed):
+        except Unavailable, StatementFailed:
             return STORE_IS_DOWN
         sql_fails = self.store.statement_error is not None
         return assess(evidence, self.intervals, self.store.clock(), sql_fails=sql_fails)

@@ -7,12 +7,9 @@ import math
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 from urllib.parse import urlsplit
 
 from hookstate.settings.private_key import normalise_private_key
-
-T = TypeVar("T")
 
 SQLITE_PREFIX = "sqlite:///"
 # Ten years in seconds, a century in days. Much more would overflow date arithmetic.
@@ -23,7 +20,7 @@ _MOST_PATHS, _LONGEST_PATH = 10, 500
 _PLAINLY_A_PATH = re.compile(r"(/(etc|home|mnt|run|srv|var)/|~/|\./).*|[^:]*\.(pem|key|txt)")
 
 
-def from_file(parse: Callable[[str], T]) -> Callable[[str], T]:
+def from_file[T](parse: Callable[[str], T]) -> Callable[[str], T]:
     """The `_FILE` form of a setting, as Docker and Kubernetes mount secrets."""
 
     def read(text: str) -> T:

@@ -3,6 +3,10 @@
 import base64
 import re
 
+lazy from cryptography.exceptions import UnsupportedAlgorithm
+lazy from cryptography.hazmat.primitives import serialization
+lazy from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
+
 _ARMOUR = re.compile(r"-----BEGIN ([A-Z ]+)-----(.*?)-----END \1-----", re.DOTALL)
 _WRAPPING = re.compile(r"""\\+[rn]|[\s"'\\\ufeff]""")
 _FIX = "use the whole .pem file from the App's settings on GitHub"
@@ -10,14 +14,10 @@ _FIX = "use the whole .pem file from the App's settings on GitHub"
 
 def normalise_private_key(text: str) -> str:
     """The key as clean PEM. Raises ValueError naming the cause, never quoting `text`."""
-    from cryptography.exceptions import UnsupportedAlgorithm
-    from cryptography.hazmat.primitives import serialization
-    from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
-
     der = _key_bytes(text)
     try:
         key = serialization.load_der_private_key(der, password=None)
-    except (ValueError, TypeError, UnsupportedAlgorithm):
+    except ValueError, TypeError, UnsupportedAlgorithm:
         raise ValueError(f"the key is damaged; {_FIX}") from None
     if not isinstance(key, RSAPrivateKey):
         raise ValueError(f"it is not an RSA key; {_FIX}")

@@ -1,7 +1,7 @@
 """What is remembered of git objects, which never change. Bounded, and in memory only."""
 
 from collections.abc import Callable, Hashable
-from typing import Any, Generic, TypeVar
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import msgspec
@@ -9,13 +9,11 @@ from cachetools import LRUCache
 
 from reconcile.github.client import GitHub
 
-T = TypeVar("T")
-
 # What a key and its place in the cache take.
 ENTRY_BYTES = 500
 
 
-class Cache(Generic[T]):
+class Cache[T]:
     """Values are kept packed, so their size is small and known.
 
     Every key holds a repository's id. Knowing an object's id does not let anyone read it, so

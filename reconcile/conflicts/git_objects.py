@@ -6,7 +6,8 @@ import zlib
 from collections import UserDict
 from collections.abc import Hashable, Iterable, Mapping
 from functools import cache
-from typing import Any, TypeVar
+from itertools import batched
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import msgspec
@@ -19,8 +20,6 @@ from reconcile.context import path_of
 from reconcile.github.client import Client, GitHub, shaped
 from reconcile.github.failures import GitHubError, TooHeavy, Transient
 from reconcile.github.nodes import OUTAGE_AFTER, Node, Unreadable
-
-T = TypeVar("T")
 
 TREES_IN_A_QUERY, SIZES_IN_A_QUERY, BLOBS_IN_A_QUERY = 60, 300, 100
 # Nothing tells a tree's size beforehand, so a few come first and show how many fit in a query.
@@ -48,7 +47,7 @@ class _Entry(Node):
 class _Tree(Node):
     entries: list[_Entry] | None = None
     # A commit has this instead.
-    tree: "_Tree | None" = None
+    tree: _Tree | None = None
 
 
 class _Text(Node):
@@ -146,32 +145,36 @@ class GitObjects:
             return content
         raise Transient("GitHub gave a file's content that does not match its id")
 
-    async def get(self, route: str, shape: type[T], **variables: str) -> T:
+    async def get[T](self, route: str, shape: type[T], **variables: str) -> T:
         return await self._client.get_uncached(route, shape, **path_of(self._name), **variables)
 
     def missing(self, oid: str) -> CannotMerge:
         reason = self._failures.get(oid, Unreadable([]))
         return CannotMerge(f"git object {oid[:7]} is missing: {reason}")
 
-    def recall(self, cache: Cache[T], key: Hashable) -> T | None:
+    def recall[T](self, cache: Cache[T], key: Hashable) -> T | None:
         return cache.get(self._client.github, self._id, key)
 
-    def remember(self, cache: Cache[T], key: Hashable, value: T) -> T:
+    def remember[T](self, cache: Cache[T], key: Hashable, value: T) -> T:
         cache.put(self._client.github, self._id, key, value)
         return value
 
-    def _recall_all(self, cache: Cache[T], oids: Iterable[str]) -> tuple[dict[str, T], list[str]]:
+    def _recall_all[T](
+        self, cache: Cache[T], oids: Iterable[str]
+    ) -> tuple[dict[str, T], list[str]]:
         known = {oid: self.recall(cache, oid) for oid in sorted(set(oids))}
         found = {oid: value for oid, value in known.items() if value is not None}
         return found, [oid for oid in known if oid not in found]
 
-    async def _fetch(self, fields: str, shape: type[T], oids: list[str], most: int) -> dict[str, T]:
+    async def _fetch[T](
+        self, fields: str, shape: type[T], oids: list[str], most: int
+    ) -> dict[str, T]:
         found: dict[str, T] = {}
-        for start in range(0, len(oids), most):
-            found |= await self._query(fields, shape, oids[start : start + most])
+        for batch in batched(oids, most, strict=False):
+            found |= await self._query(fields, shape, list(batch))
         return found
 
-    async def _query(self, fields: str, shape: type[T], oids: list[str]) -> dict[str, T]:
+    async def _query[T](self, fields: str, shape: type[T], oids: list[str]) -> dict[str, T]:
         """In one query, or in halves where GitHub finds that too heavy."""
         aliases = {f"o{n}": oid for n, oid in enumerate(oids)}
         try:

@@ -5,10 +5,10 @@ merge bases, then trees level by level, then the text of the files that both sid
 """
 
 import asyncio
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import batched, chain
 from typing import NamedTuple
 
 from reconcile.conflicts.cache import Cache
@@ -18,6 +18,9 @@ from reconcile.conflicts.merge_bases import Pair, merge_bases
 from reconcile.conflicts.tree_merge import TextMerge, Walk, walk
 from reconcile.github.failures import GitHubError
 from store.tables.pulls import Merge
+
+# libgit2 takes 15 MB and 80 ms to load, which only a process that merges should pay.
+lazy from reconcile.conflicts.text_merge import text_conflicts
 
 MOST_FILES_LISTED = 20
 # A merge reads text in portions of this size, and no further one once a conflict is found.
@@ -80,8 +83,7 @@ async def merge_all(
             outcomes[pair] = merge_base
         else:
             attempts.append(_Attempt(pair, merge_base))
-    for start in range(0, len(attempts), MERGES_AT_ONCE):
-        group = attempts[start : start + MERGES_AT_ONCE]
+    for group in batched(attempts, MERGES_AT_ONCE, strict=False):
         try:
             await _walk_trees(objects, group)
             await _merge_texts(objects, group)
@@ -92,10 +94,10 @@ async def merge_all(
     return outcomes
 
 
-async def _walk_trees(objects: GitObjects, attempts: list[_Attempt]) -> None:
+async def _walk_trees(objects: GitObjects, attempts: Sequence[_Attempt]) -> None:
     trees = PackedTrees()
 
-    def walk_each(unfinished: list[_Attempt]) -> None:
+    def walk_each(unfinished: Sequence[_Attempt]) -> None:
         for each in unfinished:
             each.walk = walk(each.merge_base, each.pair.base, each.pair.head, trees)
 
@@ -115,7 +117,7 @@ async def _walk_trees(objects: GitObjects, attempts: list[_Attempt]) -> None:
             return
 
 
-async def _merge_texts(objects: GitObjects, attempts: list[_Attempt]) -> None:
+async def _merge_texts(objects: GitObjects, attempts: Sequence[_Attempt]) -> None:
     for each in attempts:
         del each.walk.text_merges[MOST_FILES + 1 :]
     files = chain(*(each.walk.text_merges for each in attempts))
@@ -180,9 +182,6 @@ async def _verdict(
 
 
 def _conflict(texts: list[LineDigests]) -> bool:
-    # libgit2 takes 15 MB and 80 ms to load, which only a process that merges should pay.
-    from reconcile.conflicts.text_merge import text_conflicts
-
     *base, ours, theirs = texts
     return text_conflicts(base[0] if base else line_digests(b""), ours, theirs)
 

@@ -17,7 +17,7 @@ class Entry(NamedTuple):
     oid: str
 
 
-Tree = Mapping[bytes, Entry]
+type Tree = Mapping[bytes, Entry]
 
 
 class TextMerge(NamedTuple):
@@ -54,7 +54,7 @@ class _Sides(NamedTuple):
         """The result, where at most one change was made."""
         return self.theirs if self.ours == self.base else self.ours
 
-    def only(self, *, folders: bool) -> "_Sides":
+    def only(self, *, folders: bool) -> _Sides:
         return _Sides(*(e if e and (e.mode == FOLDER) == folders else None for e in self))
 
 

@@ -27,7 +27,7 @@ from store.vocabulary import Priority
 if TYPE_CHECKING:
     from reconcile.github.client import Client
 
-Response = tuple[int, Mapping[str, str], bytes]
+type Response = tuple[int, Mapping[str, str], bytes]
 
 API_VERSION = "2022-11-28"
 ATTEMPTS = 3
@@ -43,7 +43,7 @@ class Call(GitHubAPI):
     """gidgethub's REST and GraphQL methods both end in `_request`, so policy goes there."""
 
     def __init__(
-        self, client: "Client", rest_shape: Any = None, etags: Any = None, nodes: int = 1
+        self, client: Client, rest_shape: Any = None, etags: Any = None, nodes: int = 1
     ) -> None:
         self._github, self._client = client.github, client
         self._credential = client.identity.credential

@@ -4,7 +4,7 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
 from functools import cache
 from types import GenericAlias
-from typing import Any, TypeVar
+from typing import Any
 
 import aiohttp
 import msgspec
@@ -23,8 +23,6 @@ from store.database import Store
 from store.queue.work import APP
 from store.scalars import Time
 from store.vocabulary import Priority
-
-T = TypeVar("T")
 
 # GitHub ends a query itself after 10 s.
 TIMEOUT_SECONDS = 15
@@ -63,9 +61,7 @@ class GitHub:
         self._tokens: TTLCache[int, InstallationToken] = TTLCache(2**20, IDLE_TOKEN_SECONDS)
         self._identities: LRUCache[InstallationToken, Identity] = LRUCache(IDENTITIES_KEPT)
 
-    def installation(
-        self, installation_id: int, token_epoch: int | None, priority: int
-    ) -> "Client":
+    def installation(self, installation_id: int, token_epoch: int | None, priority: int) -> Client:
         token = self._tokens.get(installation_id) or InstallationToken(
             installation_id, self._mint, self.clock
         )
@@ -119,10 +115,10 @@ class Client:
         credential = self.identity.credential
         credential.discard(await credential.authorization())
 
-    async def get(self, path: str, shape: type[T], **variables: Any) -> T:
+    async def get[T](self, path: str, shape: type[T], **variables: Any) -> T:
         return msgspec.convert(await self._cached(path, shape).getitem(path, variables), shape)
 
-    async def get_uncached(self, path: str, shape: type[T], **variables: Any) -> T:
+    async def get_uncached[T](self, path: str, shape: type[T], **variables: Any) -> T:
         """For answers that are not worth keeping."""
         return msgspec.convert(await Call(self, shape).getitem(path, variables), shape)
 
@@ -130,10 +126,10 @@ class Client:
         """A file's own bytes. As base64 in JSON they would take seven times the memory."""
         return await Call(self, bytes).get_raw(path, variables)
 
-    async def post(self, path: str, shape: type[T]) -> T:
+    async def post[T](self, path: str, shape: type[T]) -> T:
         return msgspec.convert(await Call(self, shape).post(path, data=b""), shape)
 
-    async def each(
+    async def each[T](
         self, path: str, shape: type[T], under: str | None = None, **variables: Any
     ) -> AsyncGenerator[T]:
         """Every item of a paged listing. `under` names the field of a page that holds them."""
@@ -145,12 +141,12 @@ class Client:
         async for item in listing:
             yield msgspec.convert(item, shape)
 
-    async def all(
+    async def all[T](
         self, path: str, shape: type[T], under: str | None = None, **variables: Any
     ) -> list[T]:
         return [item async for item in self.each(path, shape, under, **variables)]
 
-    async def graphql(
+    async def graphql[T](
         self, query: str, shape: type[T], **variables: Any
     ) -> tuple[T, list[GraphQLError]]:
         """The data, which may be partial, and the errors that say where."""
@@ -162,7 +158,7 @@ class Client:
             except QueryError as error:
                 data = error.response.get("data")
                 errors = msgspec.convert(error.response["errors"], list[GraphQLError])
-        except (GraphQLException, ValueError, LookupError, TypeError):
+        except GraphQLException, ValueError, LookupError, TypeError:
             raise Transient("GitHub's GraphQL answer was not the JSON expected") from None
         self.queries_answered += 1
         return shaped(data, shape), errors
@@ -171,7 +167,7 @@ class Client:
         return Call(self, shape, self.identity.etags_for(path))
 
 
-def shaped(data: Any, shape: type[T]) -> T:
+def shaped[T](data: Any, shape: type[T]) -> T:
     try:
         return msgspec.convert(data, shape)
     except msgspec.ValidationError as error:

@@ -14,7 +14,7 @@ JWT_REUSE_SECONDS = 300
 YOUNG_TOKEN_SECONDS = 15
 
 # From an installation's id to a new token and when it expires.
-Mint = Callable[[int], Awaitable[tuple[str, float]]]
+type Mint = Callable[[int], Awaitable[tuple[str, float]]]
 
 
 class Credential:

@@ -224,5 +224,5 @@ def _wait(
 def _error_body(body: bytes) -> _ErrorBody:
     try:
         return msgspec.json.decode(body, type=_ErrorBody)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return _ErrorBody()

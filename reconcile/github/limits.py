@@ -51,7 +51,7 @@ SLOTS_IN_A_MINUTE = 20
 SKEW_SECONDS = 5
 
 # By resource.
-Quotas = Mapping[str, Quota]
+type Quotas = Mapping[str, Quota]
 
 
 class MinuteLimits(NamedTuple):

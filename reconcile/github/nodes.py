@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import AsyncIterator, Sequence
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol
 
 from msgspec import Struct
 
@@ -15,8 +15,6 @@ from reconcile.github.failures import (
     first_message,
     is_about_permission,
 )
-
-N = TypeVar("N")
 
 # When this many things in a row fail by themselves, GitHub is taken to be down.
 OUTAGE_AFTER = 3
@@ -31,7 +29,7 @@ class PageInfo(Node):
     end_cursor: str | None = None
 
 
-class Connection(Node, Generic[N]):
+class Connection[N](Node):
     page_info: PageInfo
     nodes: list[N | None] | None
 
@@ -56,10 +54,7 @@ class HasNodeId(Protocol):
     def node_id(self) -> str: ...
 
 
-S = TypeVar("S", bound=HasNodeId)
-
-
-async def read_nodes(
+async def read_nodes[N, S: HasNodeId](
     client: Client, query: str, shape: type[N], things: Sequence[S], most: int, **variables: Any
 ) -> AsyncIterator[tuple[S, N | Transient, list[GraphQLError]]]:
     """Each thing with its node or its failure, and the errors that concern it."""
@@ -90,7 +85,7 @@ async def read_nodes(
         position += len(batch)
 
 
-async def read_batch(
+async def read_batch[N](
     client: Client, query: str, shape: type[N], things: Sequence[HasNodeId], **variables: Any
 ) -> list[tuple[N | Transient, list[GraphQLError]]]:
     """One query, which is not split if GitHub finds it too heavy."""
@@ -105,7 +100,7 @@ async def read_batch(
     return found
 
 
-def _node_or_failure(node: Any, shape: type[N], errors: list[GraphQLError]) -> N | Transient:
+def _node_or_failure[N](node: Any, shape: type[N], errors: list[GraphQLError]) -> N | Transient:
     if node is None:
         return Unreadable(errors)
     try:

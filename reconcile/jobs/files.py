@@ -32,7 +32,7 @@ from store.vocabulary import Priority
 
 REPOSITORIES_IN_A_QUERY = 50
 
-Results = Mapping[int, FilesRead | GitHubError]
+type Results = Mapping[int, FilesRead | GitHubError]
 
 
 async def read_all(context: JobContext) -> None:
@@ -66,7 +66,7 @@ async def read_now(
     await store.write(apply, Cause(start_serial=start_serial), [found])
 
 
-def _reader_for(context: JobContext) -> "_Reader | None":
+def _reader_for(context: JobContext) -> _Reader | None:
     # Without Contents no push is delivered, so what was read could never be trusted.
     if not context.watched_files or context.is_withheld("contents"):
         return None

@@ -1,17 +1,16 @@
 """Which function applies each kind of fact."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from sqlmodel import SQLModel
 
 from store.db.transaction import Transaction
 from store.facts import Fact
 
-F = TypeVar("F", bound=Fact)
-Apply = Callable[[Transaction, F], None]
+type Apply[F] = Callable[[Transaction, F], None]
 # Each a table and a primary key.
-Rows = Iterable[tuple[type[SQLModel], Any]]
+type Rows = Iterable[tuple[type[SQLModel], Any]]
 
 
 class Handler(NamedTuple):
@@ -22,7 +21,7 @@ class Handler(NamedTuple):
 HANDLERS: dict[type[Fact], Handler] = {}
 
 
-def handles(
+def handles[F: Fact](
     kind: type[F], preload: Callable[[F], Rows] = lambda fact: ()
 ) -> Callable[[Apply[F]], Apply[F]]:
     """`preload` names the rows that a common fact needs, so that a batch fetches them together."""

@@ -7,7 +7,7 @@ from store.queue.kinds import WorkKind
 from store.queue.work import enqueue
 from store.tables.installations import Installation, Repository
 
-Subject = Installation | Repository
+type Subject = Installation | Repository
 
 
 def is_superseded(tx: Transaction, subject: Subject) -> bool:

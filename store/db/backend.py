@@ -4,14 +4,12 @@ import math
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import sqlalchemy as sa
 
 from store.db.records import Row
 from store.errors import StoreError, Unavailable
-
-T = TypeVar("T")
 
 LOCK_WAIT_SECONDS = 2
 
@@ -57,7 +55,7 @@ class Connection(ABC):
     A whole function crosses to that thread at once: the trip costs more than most statements.
     """
 
-    async def call(self, function: Callable[[Session], T], longest_wait: float = math.inf) -> T:
+    async def call[T](self, function: Callable[[Session], T], longest_wait: float = math.inf) -> T:
         """Run `function` after those ahead of it, unless they take over `longest_wait` seconds."""
         deadline = time.monotonic() + longest_wait
 
@@ -77,7 +75,7 @@ class Connection(ABC):
     async def close(self) -> None: ...
 
     @abstractmethod
-    def _submit(self, function: Callable[[Session], T]) -> Awaitable[T]: ...
+    def _submit[T](self, function: Callable[[Session], T]) -> Awaitable[T]: ...
 
     @abstractmethod
     def _classify(self, error: Exception) -> StoreError | None:

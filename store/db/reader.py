@@ -4,8 +4,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from sqlmodel import SQLModel
+
 from store.db.backend import Session
-from store.db.records import LAYOUTS, R, Row
+from store.db.records import LAYOUTS, Row
 from store.db.sql import Statement, compiled
 
 
@@ -20,20 +22,24 @@ class Reader:
     def column(self, statement: Statement, /, **parameters: Any) -> list[Any]:
         return [row[0] for row in self.rows(statement, **parameters)]
 
-    def records(self, kind: type[R], statement: Statement, /, **parameters: Any) -> list[R]:
+    def records[R: SQLModel](
+        self, kind: type[R], statement: Statement, /, **parameters: Any
+    ) -> list[R]:
         layout = LAYOUTS[kind]
         if compiled(statement, self.session.dialect).columns != layout.columns:
             raise TypeError(f"the statement must select the columns of {layout.table}, in order")
         return list(map(layout.from_row, self.rows(statement, **parameters)))
 
-    def first(self, kind: type[R], statement: Statement, /, **parameters: Any) -> R | None:
+    def first[R: SQLModel](
+        self, kind: type[R], statement: Statement, /, **parameters: Any
+    ) -> R | None:
         return next(iter(self.records(kind, statement, **parameters)), None)
 
-    def get(self, kind: type[R], key: Any) -> R | None:
+    def get[R: SQLModel](self, kind: type[R], key: Any) -> R | None:
         """By primary key: a value, or a tuple where the key has several columns."""
         return next(iter(self._load(kind, [key])), None)
 
-    def one(self, kind: type[R], key: Any) -> R:
+    def one[R: SQLModel](self, kind: type[R], key: Any) -> R:
         """Like `get`, for a row that another row refers to."""
         found = self.get(kind, key)
         assert found is not None, f"no {kind.__name__} has the key {key}"
@@ -48,7 +54,7 @@ class Reader:
         finally:
             self.session.rollback()
 
-    def _load(self, kind: type[R], keys: Iterable[Any]) -> list[R]:
+    def _load[R: SQLModel](self, kind: type[R], keys: Iterable[Any]) -> list[R]:
         layout = LAYOUTS[kind]
         return list(map(layout.from_row, self.session.load(layout.table, as_rows(keys))))
 

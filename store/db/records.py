@@ -7,15 +7,14 @@ with the same fields. `table(Pull)` gives the SQLAlchemy table to build statemen
 from collections.abc import Callable, Sequence
 from operator import attrgetter
 from types import FunctionType
-from typing import Any, Generic, NoReturn, TypeVar, cast
+from typing import Any, NoReturn, cast
 
 import msgspec
 import sqlalchemy as sa
 from msgspec.structs import astuple
 from sqlmodel import SQLModel
 
-R = TypeVar("R", bound=SQLModel)
-Row = Sequence[Any]
+type Row = Sequence[Any]
 
 # GitHub's ids need 64 bits. SQLite's INTEGER has them, and only that name makes a row id.
 INT64 = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
@@ -30,7 +29,7 @@ class JsonText(sa.Text):
     """A column that holds its field as JSON."""
 
 
-class Layout(Generic[R]):
+class Layout[R: SQLModel]:
     """How one record type maps to rows of its table."""
 
     def __init__(self, model: type[R]) -> None:
@@ -71,7 +70,7 @@ class Layout(Generic[R]):
 LAYOUTS: dict[type[Any], Layout[Any]] = {}
 
 
-def record(model: type[R]) -> type[R]:
+def record[R: SQLModel](model: type[R]) -> type[R]:
     layout = Layout(model)
     LAYOUTS[layout.struct] = layout
     return layout.struct

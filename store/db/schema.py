@@ -6,6 +6,8 @@ import pkgutil
 from pathlib import Path
 
 import sqlalchemy as sa
+lazy from alembic import command
+lazy from alembic.config import Config
 
 from store import tables
 from store.db.backend import Backend
@@ -36,9 +38,6 @@ async def prepare(backend: Backend, found: str | None, *, migrate: bool) -> None
 
 
 def _upgrade(backend: Backend) -> None:
-    from alembic import command
-    from alembic.config import Config
-
     config = Config()
     config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
     try:

@@ -1,7 +1,7 @@
 """Statements, compiled once for each database."""
 
 from collections.abc import Iterable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 from weakref import WeakKeyDictionary
 
 import msgspec
@@ -10,9 +10,8 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
-Statement = sa.ClauseElement
-Select = TypeVar("Select", bound=sa.Select[Any])
-Condition = sa.ColumnElement[bool]
+type Statement = sa.ClauseElement
+type Condition = sa.ColumnElement[bool]
 
 
 class Compiled:
@@ -64,7 +63,7 @@ def param(name: str) -> sa.BindParameter[Any]:
     return sa.bindparam(name)
 
 
-def using_index(statement: Select, table: sa.Table, index: str) -> Select:
+def using_index[Select: sa.Select[Any]](statement: Select, table: sa.Table, index: str) -> Select:
     """SQLite keeps no statistics here, and guesses badly where several indexes would do."""
     return statement.with_hint(table, f"INDEXED BY {index}", "sqlite")
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import cache
 from math import nan
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import aiosqlite
 import sqlalchemy as sa
@@ -19,8 +19,6 @@ from store.db.backend import LOCK_WAIT_SECONDS, Backend, Connection, Session
 from store.db.records import Row
 from store.db.sql import param
 from store.errors import StatementFailed, StoreError, Unavailable
-
-T = TypeVar("T")
 
 WATCH_INTERVAL_SECONDS = 0.025
 WRITE_LOCK = "BEGIN IMMEDIATE"
@@ -122,7 +120,7 @@ class SqliteConnection(Connection):
     async def close(self) -> None:
         await self._driver.close()
 
-    def _submit(self, function: Callable[[Session], T]) -> Awaitable[T]:
+    def _submit[T](self, function: Callable[[Session], T]) -> Awaitable[T]:
         # Private, so aiosqlite's version is capped. Its public methods take one statement each.
         return self._driver._execute(function, self._session)  # type: ignore[no-untyped-call]
 

@@ -9,7 +9,7 @@ from sqlmodel import SQLModel
 
 from store.db.backend import Session
 from store.db.reader import Reader, as_rows
-from store.db.records import LAYOUTS, R, Row
+from store.db.records import LAYOUTS, Row
 from store.db.sql import Statement
 from store.tables import ONLY_ROW
 from store.tables.feed import Actor, Ledger
@@ -55,13 +55,13 @@ class Transaction(Reader):
         self.ledger.serial += 1
         return self.ledger.serial
 
-    def get(self, kind: type[R], key: Any) -> R | None:
+    def get[R: SQLModel](self, kind: type[R], key: Any) -> R | None:
         known: dict[Any, R | None] = self._known[kind]
         if key not in known:
             self.preload(kind, [key])
         return known[key]
 
-    def preload(self, kind: type[R], keys: Iterable[Any]) -> None:
+    def preload[R: SQLModel](self, kind: type[R], keys: Iterable[Any]) -> None:
         """Fetch in one go what `get` is about to be asked for."""
         known = self._known[kind]
         if missing := {key: None for key in keys if key not in known}:
@@ -86,13 +86,17 @@ class Transaction(Reader):
         self.flush()
         return super().rows(statement, **parameters)
 
-    def records(self, kind: type[R], statement: Statement, /, **parameters: Any) -> list[R]:
+    def records[R: SQLModel](
+        self, kind: type[R], statement: Statement, /, **parameters: Any
+    ) -> list[R]:
         # One object for each row, or a change made through a twin would be lost.
         known, key_of = self._known[kind], LAYOUTS[kind].key
         found = super().records(kind, statement, **parameters)
         return [known.setdefault(key_of(record), record) for record in found]
 
-    def change_many(self, kind: type[R], statement: Statement, /, **parameters: Any) -> None:
+    def change_many[R: SQLModel](
+        self, kind: type[R], statement: Statement, /, **parameters: Any
+    ) -> None:
         """Run an UPDATE or DELETE. Records of that kind fetched earlier are then out of date."""
         self.rows(statement, **parameters)
         self.forget(kind)
@@ -103,7 +107,7 @@ class Transaction(Reader):
         for kind in kinds:
             self._known[kind].clear()
 
-    def delete_keys(self, kind: type[R], keys: Sequence[Row]) -> None:
+    def delete_keys[R: SQLModel](self, kind: type[R], keys: Sequence[Row]) -> None:
         """For rows that this transaction has not fetched."""
         self.session.delete(LAYOUTS[kind].table, keys)
 

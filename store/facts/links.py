@@ -14,7 +14,7 @@ class Target(NamedTuple):
 
 
 # By name in lower case.
-Targets = Mapping[str, Target]
+type Targets = Mapping[str, Target]
 
 
 class NamesResolved(Fact, frozen=True):

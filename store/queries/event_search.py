@@ -6,14 +6,13 @@ Only the start of a run is ever read.
 
 from collections.abc import Collection
 from functools import cache, lru_cache
-from typing import NamedTuple, get_args
+from typing import Any, NamedTuple, get_args
 
 import sqlalchemy as sa
 
 from store.db.reader import Reader
 from store.db.records import table
 from store.db.sql import (
-    Select,
     Statement,
     among,
     as_list,
@@ -134,5 +133,5 @@ def _ids(shape: _Shape) -> sa.Select[tuple[int]]:
     return ids if shape.with_initial else ids.where(sa.not_(_events.c.initial))
 
 
-def _first(statement: Select, order: sa.ColumnElement[int], newest_first: bool) -> Select:
+def _first[S: sa.Select[Any]](statement: S, order: sa.ColumnElement[int], newest_first: bool) -> S:
     return statement.order_by(order.desc() if newest_first else order).limit(param("limit"))

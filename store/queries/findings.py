@@ -24,9 +24,9 @@ _BITS = {code: 1 << place for place, code in enumerate(FINDING_LEVELS)}
 _installation, _repository = table(Installation).c, table(Repository).c
 _protection, _ruleset, _use = table(Protection).c, table(Ruleset).c, table(RulesetUse).c
 
-Bits = sa.ColumnElement[Any]
+type Bits = sa.ColumnElement[Any]
 # From each finding about permissions to a list of the grants that earn it, ready to be bound.
-Grants = dict[str, str]
+type Grants = dict[str, str]
 
 
 def _constant(value: int | str) -> sa.ColumnElement[Any]:

@@ -24,7 +24,7 @@ from store.vocabulary import DEFAULT_FACTORY
 PAGE_SIZE = 200
 
 # A step's name, an installation and an argument.
-Key = tuple[str, int, str]
+type Key = tuple[str, int, str]
 
 _fan_outs, _repositories = table(FanOut), table(Repository)
 _UNFINISHED = sa.select(*_fan_outs.primary_key)

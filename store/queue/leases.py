@@ -98,7 +98,7 @@ class Deferred(Struct):
     keeps_place: bool = False
 
 
-Outcome = Done | Failed | Deferred
+type Outcome = Done | Failed | Deferred
 
 
 class LeaseLost(Exception):

@@ -13,7 +13,7 @@ from store.tables.queue import Work
 LONGEST_AWAITED_SECONDS = 5
 
 # None stands for the App.
-Subject = Installation | Repository | None
+type Subject = Installation | Repository | None
 
 
 def enqueue(

@@ -75,11 +75,11 @@ class RulesetSettings(Struct, frozen=True, rename="camel"):
     rules: list[Rule] | None = None
     bypass_actors: list[dict[str, Any]] | None = None
 
-    def agrees(self, other: "RulesetSettings") -> bool:
+    def agrees(self, other: RulesetSettings) -> bool:
         """In all that both show. A delivery, a listing and a read each show different parts."""
         return _agree(to_builtins(self), to_builtins(other))
 
-    def without_names(self) -> "RulesetSettings":
+    def without_names(self) -> RulesetSettings:
         """Without the parts that can name other repositories and organizations."""
         conditions = self.conditions and {
             kind: condition for kind, condition in self.conditions.items() if kind == "ref_name"
@@ -92,7 +92,7 @@ def _agree(one: Any, other: Any) -> bool:
     if isinstance(one, dict) and isinstance(other, dict):
         return all(_agree(one[key], other[key]) for key in one.keys() & other.keys())
     if isinstance(one, list) and isinstance(other, list):
-        return len(one) == len(other) and all(map(_agree, one, other))
+        return len(one) == len(other) and all(map(_agree, one, other, strict=True))
     return one is None or other is None or bool(one == other)
 
 

@@ -16,7 +16,7 @@ from store.tables.queue import Run
 from store.tables.tenants import Link
 from store.vocabulary import DEFAULT_FACTORY
 
-Id = sa.ColumnElement[Any]
+type Id = sa.ColumnElement[Any]
 
 _events, _installations, _links = table(Event), table(Installation), table(Link)
 _pulls, _repositories, _runs = table(Pull), table(Repository), table(Run)

@@ -39,7 +39,7 @@ def as_far_as(new, old):
     if isinstance(new, dict) and isinstance(old, dict):
         return {name: as_far_as(new[name], old[name]) for name in old if name in new}
     if isinstance(new, list) and isinstance(old, list) and len(new) == len(old):
-        return list(map(as_far_as, new, old))
+        return list(map(as_far_as, new, old, strict=True))
     return new
 
 

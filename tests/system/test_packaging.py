@@ -25,7 +25,14 @@ DEPENDENCIES = [
     Requirement(each)
     for each in PROJECT["dependencies"] + PROJECT["optional-dependencies"]["postgres"]
 ]
-TEST_TOOLS = "graphql-core", "hypothesis", "pytest-aiohttp", "pytest-timeout", "trustme"
+TEST_TOOLS = (
+    "graphql-core",
+    "hypothesis",
+    "pytest-aiohttp",
+    "pytest-timeout",
+    "trustme",
+    "zstandard",
+)
 # The tests that lean hardest on the dependencies, to be run again with their lowest versions.
 CLOSE_TO_LIBRARIES = (
     "tests/api/test_bad_requests.py",
@@ -99,9 +106,7 @@ async def test_an_install_with_the_lowest_versions(tmp_path, github, repo):
 
     await finds_a_conflict_and_shows_it(deployment, github, repo)
 
-    # The simulated GitHub needs a newer PyJWT than hookstate does.
-    pins = [lowest(each) for each in DEPENDENCIES if each.name != "pyjwt"]
-    run(scripts / "pip", "install", "--upgrade", *TEST_TOOLS, "pyjwt<3", *pins, cwd=tmp_path)
+    run(scripts / "pip", "install", *TEST_TOOLS, *map(lowest, DEPENDENCIES), cwd=tmp_path)
     pytest_there = (
         scripts / "pytest",
         "-pno:cacheprovider",
@@ -117,7 +122,9 @@ def test_every_import_is_declared():
         name
         for package in ("hookstate", "ingest", "reconcile", "store")
         for file in (CHECKOUT / package).rglob("*.py")
-        for name in re.findall(r"^ *(?:from|import) (\w+)", file.read_text(), re.MULTILINE)
+        for name in re.findall(
+            r"^ *(?:lazy )?(?:from|import) (\w+)", file.read_text(), re.MULTILINE
+        )
     }
     providers = packages_distributions()
     needed = {canonicalize_name(each) for name in imported for each in providers.get(name, ())}

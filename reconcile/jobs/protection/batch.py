@@ -1,15 +1,12 @@
 """What the readers of one batch share: the calls, and when to repeat those that cost quota."""
 
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
 
 from reconcile.context import JobContext
 from reconcile.github.failures import Wait
 from reconcile.jobs.protection.rest import Rest
 from store.tables.installations import Installation
 from store.vocabulary import DAY, Priority
-
-T = TypeVar("T")
 
 # GraphQL does not show some changes, so REST reads are repeated: on every sweep in a small
 # installation, a quarter of an hour later for each 100 repositories, and at least daily.
@@ -27,7 +24,7 @@ class Batch:
     def rest(self, name: str) -> Rest:
         return Rest(self.context.client, self.installation, name)
 
-    async def recheck(
+    async def recheck[T](
         self, name: str, checked_at: float, seconds: float, read: Callable[[Rest], Awaitable[T]]
     ) -> T | None:
         """Repeat a read once it is that old, if quota is to spare. Otherwise None."""

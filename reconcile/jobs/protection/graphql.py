@@ -9,7 +9,7 @@ from ingest.events.protection import Ruleset
 from reconcile.github import watched_files
 from reconcile.github.client import Client
 from reconcile.github.failures import GraphQLError, Transient, UnknownField, is_about_plan
-from reconcile.github.nodes import Connection, N, Node, read_nodes
+from reconcile.github.nodes import Connection, Node, read_nodes
 from reconcile.jobs.protection.verdicts import OFF, Classic, Evidence
 from store.facts.protection import RulesetDetails
 from store.scalars import Id, Text, Time
@@ -244,7 +244,7 @@ def _rulesets(node: RepositoryNode) -> list[RulesetDetails] | None:
     ]
 
 
-def _complete(connection: Connection[N] | None) -> list[N] | None:
+def _complete[N](connection: Connection[N] | None) -> list[N] | None:
     if connection is None or connection.nodes is None or connection.page_info.has_next_page:
         return None
     nodes = [node for node in connection.nodes if node is not None]

@@ -6,15 +6,13 @@ import socket
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from typing import Any, TypeVar
+from typing import Any
 
 import psycopg
 
 from store.db.backend import Connection, Session
 from store.db.postgres.session import PostgresSession, open_session
 from store.errors import StatementFailed, StoreError, Unavailable
-
-T = TypeVar("T")
 
 # A frozen server's kernel still answers, so no TCP timeout ever ends a call to it.
 SILENCE_SECONDS = 3
@@ -76,7 +74,7 @@ class PostgresConnection(Connection):
         await asyncio.get_running_loop().run_in_executor(self._thread, self._disconnect)
         self._thread.shutdown()
 
-    def _submit(self, function: Callable[[Session], T]) -> Awaitable[T]:
+    def _submit[T](self, function: Callable[[Session], T]) -> Awaitable[T]:
         return asyncio.get_running_loop().run_in_executor(self._thread, self._run, function)
 
     def _classify(self, error: Exception) -> StoreError | None:
@@ -87,7 +85,7 @@ class PostgresConnection(Connection):
             return StatementFailed(f"PostgreSQL refuses a statement: {_first_line(error)}")
         return None
 
-    def _run(self, function: Callable[[Session], T]) -> T:
+    def _run[T](self, function: Callable[[Session], T]) -> T:
         if self._sockets.is_server_silent:
             raise Unavailable("PostgreSQL has stopped answering")
         was_connected = self._session is not None

@@ -58,7 +58,7 @@ def connection_options(url: str) -> dict[str, Any]:
         url = url[: query.start(1)] + "&".join(filter(None, map(_for_libpq, parameters)))
     try:
         given = conninfo_to_dict(url)
-    except (psycopg.ProgrammingError, UnicodeError):
+    except psycopg.ProgrammingError, UnicodeError:
         # libpq's own message quotes the URL, password and all.
         raise Invalid(_NOT_VALID) from None
     return DEFAULTS | given | {"client_encoding": "UTF8"}
