@@ -5,11 +5,12 @@ import time
 from collections.abc import Awaitable, Callable
 from functools import lru_cache
 
-from gidgethub.apps import get_jwt
+import jwt
 
 from store.vocabulary import Clock
 
-JWT_REUSE_SECONDS = 300
+# GitHub takes one that expires within ten minutes, and its clock may differ from ours either way.
+JWT_BACKDATE_SECONDS, JWT_LIFE_SECONDS, JWT_REUSE_SECONDS = 60, 540, 300
 # GitHub may refuse a token for its first few seconds, and would refuse the next one as long.
 YOUNG_TOKEN_SECONDS = 15
 
@@ -36,11 +37,23 @@ class Credential:
 
 class AppJwt(Credential):
     def __init__(self, app_id: str, private_key: str) -> None:
-        self._jwt = lru_cache(1)(lambda period: get_jwt(app_id=app_id, private_key=private_key))
+        self._jwt = lru_cache(1)(lambda period: _signed_jwt(app_id, private_key))
 
     async def authorization(self) -> str:
-        # gidgethub dates it by the machine's clock, and it is dropped if that moves either way.
+        # It is dated by the machine's clock, and it is dropped if that moves either way.
         return f"Bearer {self._jwt(time.time() // JWT_REUSE_SECONDS)}"
+
+
+def _signed_jwt(app_id: str, private_key: str) -> str:
+    now = int(time.time())
+    claims = {"iss": app_id, "iat": now - JWT_BACKDATE_SECONDS, "exp": now + JWT_LIFE_SECONDS}
+    return jwt.encode(claims, _signing_key(private_key), "RS256")
+
+
+@lru_cache(1)
+def _signing_key(private_key: str) -> jwt.Key:
+    """Loading stops the event loop for 40 ms, and gidgethub's `get_jwt` would do it each time."""
+    return jwt.Key.load(private_key, "RS256")
 
 
 class InstallationToken(Credential):
