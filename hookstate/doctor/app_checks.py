@@ -6,7 +6,7 @@ from itertools import takewhile
 from urllib.parse import urlsplit
 
 from hookstate.doctor.checks import Check
-from hookstate.doctor.probe import Attempt, Probe, Webhook
+from hookstate.doctor.probe import DeliveryOutcome, Probe, Webhook
 from hookstate.obstacles import WRONG_ADDRESS, fix_for
 from hookstate.reports.wording import ago, counted, duration
 from hookstate.setup.manifest import ADMINISTRATION_EVENTS, NO_ADDRESS, SUBSCRIBED_EVENTS
@@ -122,7 +122,9 @@ def webhook(found: Webhook | GitHubError, settings_url: str) -> Check:
 
 
 def deliveries(
-    attempts: Sequence[Attempt] | GitHubError, hook: Webhook | GitHubError, settings_url: str
+    attempts: Sequence[DeliveryOutcome] | GitHubError,
+    hook: Webhook | GitHubError,
+    settings_url: str,
 ) -> Check:
     """Only failures that no success has followed count, so that a fix shows at once."""
     check = partial(Check, "Recent deliveries")

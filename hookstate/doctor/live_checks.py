@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from hookstate.doctor.checks import Check, Status
 from hookstate.doctor.live_probe import Dates, Logged, Trial
-from hookstate.doctor.probe import Attempt, Probe, Webhook
+from hookstate.doctor.probe import DeliveryOutcome, Probe, Webhook
 from hookstate.doctor.queries import Query
 from hookstate.reports.wording import ago, counted
 from hookstate.setup.manifest import NO_ADDRESS
@@ -22,7 +22,7 @@ DATING_SLACK_SECONDS = 60
 REPORT = "Please report it to hookstate's maintainers, with this line."
 
 
-class Verdict(NamedTuple):
+class CheckResult(NamedTuple):
     status: Status
     message: str
     fix: str | None = None
@@ -43,51 +43,56 @@ def live_checks(
     yield _check("Merges", trial and trial.merges, merges)
 
 
-def _check[T](name: str, found: T | GitHubError | None, judge: Callable[[T], Verdict]) -> Check:
+def _check[T](name: str, found: T | GitHubError | None, judge: Callable[[T], CheckResult]) -> Check:
     if found is None:
         return Check(name, "skip", "There is no repository to try it on.")
     return Check(name, *(_untested(found) if isinstance(found, GitHubError) else judge(found)))
 
 
 def delivery_log(
-    attempts: Sequence[Attempt], events: dict[datetime, str], now: float, is_only_source: bool
-) -> Verdict:
+    attempts: Sequence[DeliveryOutcome],
+    events: dict[datetime, str],
+    now: float,
+    is_only_source: bool,
+) -> CheckResult:
     """`events` are those that GitHub must have sent a delivery for."""
     newest = max((each.delivered_at.timestamp() for each in attempts), default=0)
     for at in sorted(events, reverse=True):
         is_due = LOGGED_AFTER_SECONDS < now - at.timestamp() < LOGGED_FOR_SECONDS
         if is_due and newest < at.timestamp() - DATING_SLACK_SECONDS:
-            return Verdict(
+            return CheckResult(
                 "fail" if is_only_source else "warn",
                 f"{events[at]} {ago(at)}, but GitHub has logged no delivery since. "
                 "Changes are found only by sweeps, minutes late.",
                 "In the App's settings, make the webhook active and give it a public address.",
             )
     if not attempts:
-        return Verdict("skip", "Nothing has happened lately that GitHub would log.")
-    return Verdict("pass", "GitHub logs deliveries.")
+        return CheckResult("skip", "Nothing has happened lately that GitHub would log.")
+    return CheckResult("pass", "GitHub logs deliveries.")
 
 
-def payloads(logged: Logged, is_only_source: bool) -> Verdict:
+def payloads(logged: Logged, is_only_source: bool) -> CheckResult:
     if not (missing := sum(each.payload is None for each in logged)):
         if not any(each.has_failed for each in logged):
-            return Verdict("skip", "No delivery has failed lately, and only those are fetched.")
-        return Verdict("pass", "GitHub keeps them, so a delivery that never arrived is recovered.")
+            return CheckResult("skip", "No delivery has failed lately, and only those are fetched.")
+        return CheckResult(
+            "pass", "GitHub keeps them, so a delivery that never arrived is recovered."
+        )
     lacking = f"GitHub has logged no payload for {missing} of the {len(logged)} tried"
     if is_only_source:
-        return Verdict(
+        return CheckResult(
             "fail",
             f"{lacking}, so with no public address changes are found only by sweeps, minutes late.",
             "Give the App's webhook an address that reaches hookstate; a tunnel will do.",
         )
-    return Verdict(
+    return CheckResult(
         "warn",
         f"{lacking}, so a delivery that never arrived is made up for by a sweep, minutes late.",
         "Keep hookstate reachable, or shorten HOOKSTATE_PULLS_INTERVAL.",
     )
 
 
-def queries(tried: Sequence[tuple[Query, GitHubError | None]]) -> Verdict:
+def queries(tried: Sequence[tuple[Query, GitHubError | None]]) -> CheckResult:
     refused = [(query, failure) for query, failure in tried if isinstance(failure, Refused)]
     if needed := [(query, failure) for query, failure in refused if not query.has_fallback]:
         purposes = ", ".join(dict.fromkeys(query.purpose for query, _ in needed))
@@ -95,34 +100,36 @@ def queries(tried: Sequence[tuple[Query, GitHubError | None]]) -> Verdict:
         fix = "That is GitHub's own reason. Put it right there."
         if isinstance(failure, UnknownField):
             fix = f"Upgrade Enterprise Server. If this is not one: {REPORT}"
-        return Verdict("fail", f"These will not work: {purposes}. {failure}", fix)
+        return CheckResult("fail", f"These will not work: {purposes}. {failure}", fix)
     if refused:
         query, failure = refused[0]
         message = f"REST stands in for {query.purpose}, at some calls for each repository."
         fix = "Upgrade Enterprise Server, or lengthen HOOKSTATE_PROTECTION_INTERVAL."
-        return Verdict("warn", f"{message} {failure}", fix)
+        return CheckResult("warn", f"{message} {failure}", fix)
     if failures := [failure for _, failure in tried if failure]:
         return _untested(failures[0])
-    return Verdict("pass", f"GitHub accepts all {len(tried)}.")
+    return CheckResult("pass", f"GitHub accepts all {len(tried)}.")
 
 
-def protection(found: Sequence[Comparison]) -> Verdict:
+def protection(found: Sequence[Comparison]) -> CheckResult:
     if not found:
-        return Verdict("skip", "The sample has nothing that sweeps take on GraphQL's word.")
+        return CheckResult("skip", "The sample has nothing that sweeps take on GraphQL's word.")
     if differences := " ".join(
         f"In {each.repository}, {each.what}: {each.graphql} by GraphQL, {each.rest} by REST."
         for each in found
         if each.graphql != each.rest
     ):
         message = f"{differences} Sweeps believe GraphQL, so access reports may be wrong."
-        return Verdict("fail", message, f"Run doctor again, in case it had just changed. {REPORT}")
+        return CheckResult(
+            "fail", message, f"Run doctor again, in case it had just changed. {REPORT}"
+        )
     compared = " and ".join(sorted({each.what for each in found}))
-    return Verdict("pass", f"In a sample, REST agrees on {compared}.")
+    return CheckResult("pass", f"In a sample, REST agrees on {compared}.")
 
 
-def timestamps(found: Sequence[Dates]) -> Verdict:
+def timestamps(found: Sequence[Dates]) -> CheckResult:
     if not found:
-        return Verdict("skip", "There is no open pull request.")
+        return CheckResult("skip", "There is no open pull request.")
     for each in found:
         before, after = each.by_graphql
         if not before <= each.by_rest <= after:
@@ -131,31 +138,33 @@ def timestamps(found: Sequence[Dates]) -> Verdict:
             source, at = "a webhook", each.by_webhook
         else:
             continue
-        return Verdict(
+        return CheckResult(
             "warn",
             f"{each.name} was updated at {at:%FT%TZ} by {source}, but at {after:%FT%TZ} "
             "by GraphQL. Reads that seem to lag are repeated, so conflicts are found late.",
             f"Run doctor again in a minute, in case the API was lagging. {REPORT}",
         )
-    return Verdict("pass", f"They agree on {counted(len(found), 'pull request')}.")
+    return CheckResult("pass", f"They agree on {counted(len(found), 'pull request')}.")
 
 
-def merges(found: Mapping[str, Opinion]) -> Verdict:
+def merges(found: Mapping[str, Opinion]) -> CheckResult:
     if not found:
-        return Verdict("skip", "GitHub has judged no open pull request.")
+        return CheckResult("skip", "GitHub has judged no open pull request.")
     for pull, each in found.items():
         if each.error:
             message = f"{pull} could not be merged, so it can get no trigger: {each.error}"
-            return Verdict("warn", message, "Check that the App may read contents.")
+            return CheckResult("warn", message, "Check that the App may read contents.")
         if each.ours != each.github:
-            return Verdict(
+            return CheckResult(
                 "warn",
                 f"GitHub calls {pull} {each.github}, and hookstate's own merge "
                 f"{each.ours}. It gets no trigger while they differ.",
                 "GitHub's answer may be stale, or about a lower layer of a stack. "
                 f"If `git merge` agrees with GitHub: {REPORT}",
             )
-    return Verdict("pass", f"Ours agree with GitHub's on {counted(len(found), 'pull request')}.")
+    return CheckResult(
+        "pass", f"Ours agree with GitHub's on {counted(len(found), 'pull request')}."
+    )
 
 
 def _events(trial: Trial | None) -> dict[datetime, str]:
@@ -167,5 +176,5 @@ def _events(trial: Trial | None) -> dict[datetime, str]:
     return since_installing | {trial.installed_at: "The App was installed"}
 
 
-def _untested(failure: GitHubError) -> Verdict:
-    return Verdict("warn", f"It could not be tested: {failure}", "Run doctor again later.")
+def _untested(failure: GitHubError) -> CheckResult:
+    return CheckResult("warn", f"It could not be tested: {failure}", "Run doctor again later.")

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Struct
 
-from hookstate.doctor.probe import Attempt, or_failure
+from hookstate.doctor.probe import DeliveryOutcome, or_failure
 from hookstate.doctor.queries import Query, every_query
 from reconcile.conflicts.mergeability import PullNode
 from reconcile.conflicts.nudge import ROUTE as PULL_ROUTE
@@ -80,7 +80,7 @@ class LoggedDelivery(NamedTuple):
 type Logged = list[LoggedDelivery]
 
 
-async def logged_payloads(github: GitHub, attempts: Sequence[Attempt]) -> Logged:
+async def logged_payloads(github: GitHub, attempts: Sequence[DeliveryOutcome]) -> Logged:
     """Of the latest deliveries that failed, since those are the ones that hookstate needs."""
     failed = [each for each in attempts if each.has_failed] or attempts
     latest_pull = [each for each in attempts if each.event == "pull_request"][:1]

@@ -26,7 +26,7 @@ class Webhook(Struct):
     insecure_ssl: str | float = "0"
 
 
-class Attempt(Ref):
+class DeliveryOutcome(Ref):
     event: str
     delivered_at: Time
     # 0 where nothing answered.
@@ -42,7 +42,7 @@ class Probe(NamedTuple):
     seconds_ahead: float | None
     webhook: Webhook | GitHubError
     # Newest first.
-    attempts: list[Attempt] | GitHubError
+    attempts: list[DeliveryOutcome] | GitHubError
 
 
 async def probe(store: Store, github: GitHub) -> Probe:
@@ -50,7 +50,7 @@ async def probe(store: Store, github: GitHub) -> Probe:
         or_failure(read_app(store, github)),
         _seconds_ahead(github),
         or_failure(_webhook(github)),
-        or_failure(github.app.get("/app/hook/deliveries?per_page=100", list[Attempt])),
+        or_failure(github.app.get("/app/hook/deliveries?per_page=100", list[DeliveryOutcome])),
     )
     return Probe(*answers)
 

@@ -44,7 +44,7 @@ class Health(View):
     dependencies: list[Dependency]
 
 
-class Evidence(NamedTuple):
+class HealthEvidence(NamedTuple):
     progress: Progress
     troubles: list[Trouble]
     is_catching_up: bool
@@ -53,13 +53,17 @@ class Evidence(NamedTuple):
 STORE_IS_DOWN = Health("unhealthy", [Dependency("store", "unhealthy", "cannot be read or written")])
 
 
-def read_evidence(db: Reader, factory: str | None) -> Evidence:
+def read_evidence(db: Reader, factory: str | None) -> HealthEvidence:
     troubles = health.troubles(db, factory)
-    return Evidence(operations.progress(db), troubles, health.is_catching_up(db))
+    return HealthEvidence(operations.progress(db), troubles, health.is_catching_up(db))
 
 
 def assess(
-    evidence: Evidence, intervals: Mapping[JobName, float], now: float, *, sql_fails: bool = False
+    evidence: HealthEvidence,
+    intervals: Mapping[JobName, float],
+    now: float,
+    *,
+    sql_fails: bool = False,
 ) -> Health:
     """`intervals` is empty while reconciling is off."""
     dependencies = [_store(evidence, sql_fails), _github(evidence, bool(intervals), now)]
@@ -74,14 +78,14 @@ def is_overdue(job: SweepState, interval: float, now: float) -> bool:
     return now > max(job.finished_at or 0, job.advanced_at) + 2 * interval + GRACE_SECONDS
 
 
-def _store(evidence: Evidence, sql_fails: bool) -> Dependency:
+def _store(evidence: HealthEvidence, sql_fails: bool) -> Dependency:
     if sql_fails:
         return Dependency("store", "degraded", "an SQL statement fails; see hookstate's log")
     crashes = [each for each in evidence.troubles if each.cause == "crashing"]
     return _troubled("store", crashes) if crashes else Dependency("store", "healthy", "ok")
 
 
-def _github(evidence: Evidence, is_reconciling: bool, now: float) -> Dependency:
+def _github(evidence: HealthEvidence, is_reconciling: bool, now: float) -> Dependency:
     if not is_reconciling:
         return Dependency("github", "degraded", "reconciling is off: there are no App credentials")
     last_good_read = max(job.succeeded_at or 0 for job in evidence.progress.jobs.values())
@@ -91,7 +95,7 @@ def _github(evidence: Evidence, is_reconciling: bool, now: float) -> Dependency:
     return found
 
 
-def _sweep(evidence: Evidence, job: SweepState, interval: float, now: float) -> Dependency:
+def _sweep(evidence: HealthEvidence, job: SweepState, interval: float, now: float) -> Dependency:
     last_good_read = job.succeeded_at
     if failures := [each for each in evidence.troubles if each.job == job.name]:
         found = _troubled(job.name, failures)
@@ -106,7 +110,9 @@ def _sweep(evidence: Evidence, job: SweepState, interval: float, now: float) -> 
     return found
 
 
-def _why_behind(evidence: Evidence, job: SweepState, interval: float, now: float) -> str | None:
+def _why_behind(
+    evidence: HealthEvidence, job: SweepState, interval: float, now: float
+) -> str | None:
     # A first sweep whose listing failed is not over until what the retries find has been read.
     has_more_to_find = evidence.is_catching_up or any(
         each.job == "installations" and each.cause != "unreadable" for each in evidence.troubles

@@ -39,7 +39,7 @@ class Earlier(Struct, frozen=True):
     has_trigger: bool = False
 
 
-class Evidence(Struct, frozen=True):
+class PullEvidence(Struct, frozen=True):
     """What one read of an open pull request has shown."""
 
     answer: Mergeability
@@ -72,7 +72,7 @@ def needs_nudge(belief: Belief, now: float) -> bool:
     return belief.answer == "unknown" and now >= _nudge_at(belief)
 
 
-def decide(earlier: Earlier, evidence: Evidence, pace: Pace) -> Judgement:
+def decide(earlier: Earlier, evidence: PullEvidence, pace: Pace) -> Judgement:
     belief, merge = _next_belief(earlier.belief, evidence, pace), evidence.merge
     if evidence.head_trails:
         return Judgement("head_moved", belief, "unknown", _retry(belief, pace), error=HEAD_TRAILS)
@@ -99,7 +99,7 @@ def decide(earlier: Earlier, evidence: Evidence, pace: Pace) -> Judgement:
     return Judgement(trigger, belief, mergeability, pause, merge, is_disputed, evidence.error)
 
 
-def _next_belief(earlier: Belief | None, evidence: Evidence, pace: Pace) -> Belief:
+def _next_belief(earlier: Belief | None, evidence: PullEvidence, pace: Pace) -> Belief:
     """An answer may be stale for the settle time, unless an UNKNOWN came since the last push."""
     stale_until = pace.now + pace.settle
     if earlier is None or earlier.answer != evidence.answer:
@@ -119,7 +119,7 @@ def _next_belief(earlier: Belief | None, evidence: Evidence, pace: Pace) -> Beli
     return replace(belief, asks=0) if evidence.was_nudged and not earlier.nudged_at else belief
 
 
-def _pause(belief: Belief, evidence: Evidence, pace: Pace) -> float | None:
+def _pause(belief: Belief, evidence: PullEvidence, pace: Pace) -> float | None:
     """How long until GitHub is asked again. None where its answer is settled."""
     conflicts = bool(evidence.merge.conflicting_files) if evidence.merge else None
     if belief.answer == "conflicting":

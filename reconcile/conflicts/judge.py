@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from reconcile.conflicts.decision import Earlier, Evidence, Pace, decide, needs_merge
+from reconcile.conflicts.decision import Earlier, Pace, PullEvidence, decide, needs_merge
 from reconcile.conflicts.git_objects import CannotMerge, GitObjects
 from reconcile.conflicts.merge_bases import Pair
 from reconcile.conflicts.mergeability import PullNode
@@ -108,7 +108,7 @@ class Judge:
         stored, node = read.stored, read.node
         base = self._branch(read, node.base_ref_name)
         failure = outcome if isinstance(outcome, GitHubError) else None
-        evidence = Evidence(
+        evidence = PullEvidence(
             node.answer,
             base_moved=stored is not None and base_moved(base, stored, node.base_tip),
             head_trails=node.head_trails,

@@ -44,7 +44,7 @@ PASSES_BEFORE_REREADING = 2
 log = structlog.get_logger()
 
 
-class Attempt(Ref):
+class DeliveryAttempt(Ref):
     guid: Text
     event: Text
     delivered_at: Time
@@ -127,10 +127,10 @@ def has_gap(watermark: Watermark, oldest: float | None, kept_for: float, now: fl
 
 async def _read_log(
     context: JobContext, watermark: Watermark | None
-) -> tuple[list[Attempt], float | None, LogCaughtUp]:
+) -> tuple[list[DeliveryAttempt], float | None, LogCaughtUp]:
     """The attempts to fetch, oldest first; the oldest date read; what holds once they are in."""
-    missing: dict[str, Attempt] = {}
-    unchecked: dict[str, Attempt] = {}
+    missing: dict[str, DeliveryAttempt] = {}
+    unchecked: dict[str, DeliveryAttempt] = {}
     oldest = newest = None
 
     async def check() -> None:
@@ -144,7 +144,9 @@ async def _read_log(
         unchecked.clear()
 
     look_back, too_old_in_a_row = _LookBack(watermark, context.clock()), 0
-    async with aclosing(context.github.app.each("/app/hook/deliveries", Attempt)) as attempts:
+    async with aclosing(
+        context.github.app.each("/app/hook/deliveries", DeliveryAttempt)
+    ) as attempts:
         async for attempt in attempts:
             oldest, newest = min(oldest or attempt.at, attempt.at), max(newest or 0, attempt.at)
             too_old_in_a_row = 0 if look_back.includes(attempt.at) else too_old_in_a_row + 1
@@ -197,7 +199,7 @@ async def _fetch_in_order(
     return fetched, None
 
 
-async def _fetch(context: JobContext, attempt: Attempt, *, insist: bool) -> Received | None:
+async def _fetch(context: JobContext, attempt: DeliveryAttempt, *, insist: bool) -> Received | None:
     """None if GitHub can no longer give the payload. With `insist`, a failure is raised."""
     try:
         call = context.github.app.get(f"/app/hook/deliveries/{attempt.id}", _Detail)
@@ -216,7 +218,7 @@ async def _fetch(context: JobContext, attempt: Attempt, *, insist: bool) -> Rece
     return received
 
 
-async def _reread_subjects(context: JobContext, attempts: list[Attempt]) -> None:
+async def _reread_subjects(context: JobContext, attempts: list[DeliveryAttempt]) -> None:
     for attempt in {(each.installation_id, each.repository_id): each for each in attempts}.values():
         delivery = arrival(attempt.guid, attempt.event, "delivery_log", context.clock())
         delivery.installation_id = attempt.installation_id

@@ -11,7 +11,7 @@ from reconcile.github.client import GitHub
 from reconcile.github.failures import GitHubError, Refused, Transient
 from reconcile.github.nodes import read_nodes
 from reconcile.jobs.installations import read_app
-from reconcile.jobs.repositories import NAMES, Named, holder_of, read_held
+from reconcile.jobs.repositories import NAMES, NamedRepository, holder_of, read_held
 from store.database import Store
 from store.facts import Fact
 from store.facts.links import NamesResolved, Target
@@ -115,9 +115,12 @@ class NameLookup:
 
     async def _confirm(self, installation_id: int, repositories: list[Repository]) -> None:
         client = self._github.installation(installation_id, None, Priority.REQUESTED)
-        nodes = read_nodes(client, NAMES, Named, repositories, NAMES_IN_A_QUERY)
+        nodes = read_nodes(client, NAMES, NamedRepository, repositories, NAMES_IN_A_QUERY)
         async for stored, node, _ in nodes:
-            if isinstance(node, Named) and node.name_with_owner.lower() == stored.name_key:
+            if (
+                isinstance(node, NamedRepository)
+                and node.name_with_owner.lower() == stored.name_key
+            ):
                 self.targets[stored.name_key] = Target(stored.owner_id, stored.id)
             else:
                 self.facts.append(LookAgain("repository", stored.id))

@@ -18,7 +18,7 @@ from store.tables.installations import Repository
 NAMES = "query Names($ids: [ID!]!) { nodes(ids: $ids) { ... on Repository { nameWithOwner } } }"
 
 
-class Named(Node):
+class NamedRepository(Node):
     name_with_owner: Text
 
 
@@ -87,8 +87,8 @@ async def read_held(
 async def _current_name(context: JobContext, repository: Repository) -> str:
     """It may have been renamed unheard, and its old name taken."""
     if context.installation and context.installation.status == "active":
-        [(node, _)] = await read_batch(context.client, NAMES, Named, [repository])
-        if isinstance(node, Named):
+        [(node, _)] = await read_batch(context.client, NAMES, NamedRepository, [repository])
+        if isinstance(node, NamedRepository):
             return node.name_with_owner
         if not (isinstance(node, Unreadable) and node.is_hidden):
             raise node

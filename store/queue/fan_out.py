@@ -38,19 +38,19 @@ class Page(NamedTuple):
     is_last: bool
 
 
-class Step(NamedTuple):
+class FanOutStep(NamedTuple):
     name: str
     run: Callable[[Transaction, Page], None]
 
 
-_STEPS: dict[str, Step] = {}
+_STEPS: dict[str, FanOutStep] = {}
 
 
-def step(name: str) -> Callable[[Callable[[Transaction, Page], None]], Step]:
+def step(name: str) -> Callable[[Callable[[Transaction, Page], None]], FanOutStep]:
     """Declare what a fan-out does with each page. The name is stored, so it must not change."""
 
-    def declare(run: Callable[[Transaction, Page], None]) -> Step:
-        _STEPS[name] = Step(name, run)
+    def declare(run: Callable[[Transaction, Page], None]) -> FanOutStep:
+        _STEPS[name] = FanOutStep(name, run)
         return _STEPS[name]
 
     return declare
@@ -58,7 +58,7 @@ def step(name: str) -> Callable[[Callable[[Transaction, Page], None]], Step]:
 
 def fan_out(
     tx: Transaction,
-    what: Step,
+    what: FanOutStep,
     installation_id: int = APP,
     argument: str = "",
     *,

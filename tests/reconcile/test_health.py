@@ -148,7 +148,7 @@ def test_health_allows_for_a_sweep_longer_than_its_interval(advanced_ago, expect
     now = 10_000
     job = SweepState(name="pulls", complete_as_of=now - 2300, advanced_at=now - advanced_ago)
     job.finished_at = job.succeeded_at = now - 1100
-    evidence = health.Evidence(Progress({"pulls": job}, None), [], is_catching_up=True)
+    evidence = health.HealthEvidence(Progress({"pulls": job}, None), [], is_catching_up=True)
 
     assert health.assess(evidence, {"pulls": 300}, now).dependencies[-1].message == expected
 

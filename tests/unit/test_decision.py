@@ -7,8 +7,8 @@ import pytest
 from reconcile.conflicts.decision import (
     LONGEST_PAUSE_SECONDS,
     Earlier,
-    Evidence,
     Pace,
+    PullEvidence,
     decide,
     needs_nudge,
 )
@@ -27,7 +27,7 @@ def hear(earlier, merge, *reads, **pace):
     """The judgement after each read: a time, an answer, and perhaps PUSHED."""
     judgements = []
     for now, answer, *pushed in reads:
-        evidence = Evidence(answer, base_moved=bool(pushed), merge=merge)
+        evidence = PullEvidence(answer, base_moved=bool(pushed), merge=merge)
         judgements.append(last := decide(earlier, evidence, Pace(now, SETTLE, **pace)))
         is_live = last.trigger == "open" or (earlier.has_trigger and last.trigger == "leave")
         earlier = Earlier(last.belief, last.mergeability, is_live)
@@ -149,8 +149,8 @@ def test_unknown_is_asked_about_without_end_and_a_dispute_is_not():
 
 
 def test_a_limit_or_a_doubtful_tip_says_when_to_ask():
-    blocked = Evidence(CONFLICTING, blocked_until=1800)
-    doubtful = Evidence(CONFLICTING, merge=CONFLICTS, tip_in_doubt_for=7)
+    blocked = PullEvidence(CONFLICTING, blocked_until=1800)
+    doubtful = PullEvidence(CONFLICTING, merge=CONFLICTS, tip_in_doubt_for=7)
     pauses = [decide(NEW_HEAD, each, Pace(0, SETTLE)).ask_again_in for each in (blocked, doubtful)]
     assert pauses == [1800, 7]
 

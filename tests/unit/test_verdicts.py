@@ -4,7 +4,7 @@ import pytest
 
 from reconcile.jobs.deliveries import has_gap, was_given_up
 from reconcile.jobs.protection import verdicts
-from reconcile.jobs.protection.verdicts import Classic, Evidence
+from reconcile.jobs.protection.verdicts import BranchEvidence, Classic
 from store.apply.protection import app_can_bypass
 from store.facts.protection import Verdict
 from store.tables.queue import Watermark
@@ -19,26 +19,32 @@ def cases(names, **rows):
 
 @cases(
     "evidence, verdict",
-    ruleset=(Evidence({1: 2}), Verdict("required", "ruleset", 2)),
-    ruleset_with_no_approvals=(Evidence({1: 0}), Verdict("required", "ruleset", 0)),
-    the_strictest_counts=(Evidence({1: 1, 2: 2}, Classic(3)), Verdict("required", "ruleset", 3)),
+    ruleset=(BranchEvidence({1: 2}), Verdict("required", "ruleset", 2)),
+    ruleset_with_no_approvals=(BranchEvidence({1: 0}), Verdict("required", "ruleset", 0)),
+    the_strictest_counts=(
+        BranchEvidence({1: 1, 2: 2}, Classic(3)),
+        Verdict("required", "ruleset", 3),
+    ),
     one_source_suffices=(
-        Evidence({1: 1}, Classic("unreadable")),
+        BranchEvidence({1: 1}, Classic("unreadable")),
         Verdict("required", "ruleset", 1),
     ),
-    classic=(Evidence(classic=Classic(1)), Verdict("required", "classic", 1)),
-    classic_with_no_approvals=(Evidence(classic=Classic(0)), Verdict("required", "classic", 0)),
+    classic=(BranchEvidence(classic=Classic(1)), Verdict("required", "classic", 1)),
+    classic_with_no_approvals=(
+        BranchEvidence(classic=Classic(0)),
+        Verdict("required", "classic", 0),
+    ),
     unreadable_is_not_absent=(
-        Evidence(classic=Classic("unreadable")),
+        BranchEvidence(classic=Classic("unreadable")),
         Verdict("unknown", "classic_unreadable"),
     ),
     classic_of_another_kind=(
-        Evidence(classic=Classic("no_pull_request")),
+        BranchEvidence(classic=Classic("no_pull_request")),
         Verdict("not_required", "no_rule"),
     ),
-    nothing=(Evidence(), Verdict("not_required", "no_rule")),
-    free_plan=(Evidence(plan_lacks_rules=True), Verdict("not_required", "plan_unavailable")),
-    no_commits=(Evidence(is_empty=True), Verdict("unknown", "empty_repository")),
+    nothing=(BranchEvidence(), Verdict("not_required", "no_rule")),
+    free_plan=(BranchEvidence(plan_lacks_rules=True), Verdict("not_required", "plan_unavailable")),
+    no_commits=(BranchEvidence(is_empty=True), Verdict("unknown", "empty_repository")),
 )
 def test_protection(evidence, verdict):
     assert verdicts.protection(evidence) == verdict

@@ -20,7 +20,7 @@ from store.vocabulary import JobName
 JOBS: tuple[JobName, ...] = ("installations", "protection", "pulls")
 
 
-class Progress(Params):
+class RunIds(Params):
     runs: list[OpaqueId] = msgspec.field(default_factory=list)
 
 
@@ -38,7 +38,7 @@ async def start(visit: Visit) -> web.Response:
 
 async def show_progress(visit: Visit) -> web.Response:
     _require_permission(visit)
-    ids = visit.params(Progress).runs[: len(JOBS)]
+    ids = visit.params(RunIds).runs[: len(JOBS)]
     if not ids:
         return redirect(visit.request, "")
     found = [await visit.store.read(operations.find_run, visit.factory, each) for each in ids]

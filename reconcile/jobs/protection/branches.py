@@ -8,7 +8,7 @@ from msgspec import structs
 from reconcile.jobs.protection.batch import Batch
 from reconcile.jobs.protection.graphql import Shown
 from reconcile.jobs.protection.rest import Rest
-from reconcile.jobs.protection.verdicts import OFF, Evidence, protection
+from reconcile.jobs.protection.verdicts import OFF, BranchEvidence, protection
 from store.tables.protection import Protection
 
 
@@ -27,7 +27,7 @@ class BranchReader:
         )
         self._asking_about_plan = asyncio.Lock()
 
-    async def read(self, shown: Shown, stored: Protection) -> Evidence:
+    async def read(self, shown: Shown, stored: Protection) -> BranchEvidence:
         batch, evidence = self._batch, shown.evidence
         if evidence is None:
             return await batch.rest(shown.name).evidence(shown.branch or "", shown.classic)
@@ -45,10 +45,10 @@ class BranchReader:
             evidence, plan_lacks_rules=plan_lacks_rules, confirmed_at=stored.confirmed_at
         )
 
-    async def _confirm(self, shown: Shown, rest: Rest) -> Evidence:
-        name, evidence = shown.branch or "", Evidence()
+    async def _confirm(self, shown: Shown, rest: Rest) -> BranchEvidence:
+        name, evidence = shown.branch or "", BranchEvidence()
         if shown.is_private and await self._plan_lacks_rules(rest, name):
-            evidence = Evidence(plan_lacks_rules=True)
+            evidence = BranchEvidence(plan_lacks_rules=True)
         elif (branch := await rest.branch(name)).protected or branch.has_classic:
             evidence = await rest.evidence(name, shown.classic, branch)
         return structs.replace(evidence, confirmed_at=self._batch.context.clock())

@@ -32,7 +32,7 @@ async def comparisons(
             by_rest = await rest.evidence(shown.branch, None)
             if by_rest.classic.requires == "unreadable":
                 # Without Administration, REST tells only that there is classic protection.
-                by_rest = verdicts.Evidence(by_rest.rules, evidence.classic)
+                by_rest = verdicts.BranchEvidence(by_rest.rules, evidence.classic)
             told = [_spoken(verdicts.protection(each)) for each in (evidence, by_rest)]
             found.append(Comparison(shown.name, "the pull request rule", *told))
         if shown.environment_count is not None:

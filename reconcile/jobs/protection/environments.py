@@ -7,14 +7,14 @@ from reconcile.github.failures import GitHubError, Refused
 from reconcile.jobs.protection.batch import Batch
 from reconcile.jobs.protection.graphql import Shown
 from reconcile.jobs.protection.rest import Rest
-from reconcile.jobs.protection.verdicts import OFF, Evidence
+from reconcile.jobs.protection.verdicts import OFF, BranchEvidence
 from store.facts.protection import Environments
 from store.tables.protection import EnvironmentsCheck, Protection
 from store.vocabulary import DAY
 
 
 async def read_environments(
-    batch: Batch, shown: Shown, stored: Protection, evidence: Evidence
+    batch: Batch, shown: Shown, stored: Protection, evidence: BranchEvidence
 ) -> tuple[Environments, GitHubError | None]:
     """What to store, and the failure if there was one. A failure keeps the last good list."""
     if batch.context.is_withheld("actions"):

@@ -10,7 +10,7 @@ from reconcile.github import watched_files
 from reconcile.github.client import Client
 from reconcile.github.failures import GraphQLError, Transient, UnknownField, is_about_plan
 from reconcile.github.nodes import Connection, Node, read_nodes
-from reconcile.jobs.protection.verdicts import OFF, Classic, Evidence
+from reconcile.jobs.protection.verdicts import OFF, BranchEvidence, Classic
 from store.facts.protection import RulesetDetails
 from store.scalars import Id, Text, Time
 from store.tables.installations import Installation, Repository
@@ -144,12 +144,12 @@ class Shown(NamedTuple):
     watched: watched_files.Answer
 
     @property
-    def evidence(self) -> Evidence | None:
+    def evidence(self) -> BranchEvidence | None:
         if self.is_empty or self.plan_lacks_rules:
-            return Evidence(is_empty=self.is_empty, plan_lacks_rules=self.plan_lacks_rules)
+            return BranchEvidence(is_empty=self.is_empty, plan_lacks_rules=self.plan_lacks_rules)
         if self.rules is None or self.classic is None:
             return None
-        return Evidence(self.rules, self.classic)
+        return BranchEvidence(self.rules, self.classic)
 
 
 def variables(installation: Installation) -> dict[str, bool]:

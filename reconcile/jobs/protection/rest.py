@@ -8,7 +8,7 @@ from ingest import shapes
 from ingest.events.protection import Ruleset
 from reconcile.context import path_of, unless_refused
 from reconcile.github.client import Client
-from reconcile.jobs.protection.verdicts import OFF, Classic, Evidence, admits_any_branch
+from reconcile.jobs.protection.verdicts import OFF, BranchEvidence, Classic, admits_any_branch
 from store.facts.protection import RulesetDetails
 from store.scalars import Id, Text
 from store.tables.installations import Installation
@@ -95,19 +95,19 @@ class Rest:
 
     async def evidence(
         self, branch: str, shown: Classic | None, read: Branch | None = None
-    ) -> Evidence:
+    ) -> BranchEvidence:
         """`shown` is from GraphQL, which tells more of classic protection without Administration.
         `read` is the branch, where the caller already has it."""
         rules = await self.rules(branch)
         if rules is None:
-            return Evidence(plan_lacks_rules=True)
+            return BranchEvidence(plan_lacks_rules=True)
         if shown is not None and (rules or shown != OFF):
-            return Evidence(rules, shown)
+            return BranchEvidence(rules, shown)
         if not (read or await self.branch(branch)).has_classic:
-            return Evidence(rules)
+            return BranchEvidence(rules)
         # Where GraphQL shows the App no rule though there is one, the rule does not bind the App.
         hidden = Classic("unreadable", exempts_app=True if shown == OFF else None)
-        return Evidence(rules, await self._classic(branch) or hidden)
+        return BranchEvidence(rules, await self._classic(branch) or hidden)
 
     async def rulesets(self) -> list[RulesetDetails]:
         call = self._client.all(REPOSITORY + "/rulesets", Ruleset, **self._path)

@@ -18,7 +18,7 @@ class Classic(Struct, frozen=True):
 OFF = Classic()
 
 
-class Evidence(Struct, frozen=True):
+class BranchEvidence(Struct, frozen=True):
     # From each ruleset with an active pull request rule to the approvals that it asks for.
     rules: Mapping[int, int] = {}
     classic: Classic = OFF
@@ -28,7 +28,7 @@ class Evidence(Struct, frozen=True):
     confirmed_at: float = 0
 
 
-def protection(evidence: Evidence) -> Verdict:
+def protection(evidence: BranchEvidence) -> Verdict:
     if evidence.is_empty:
         return Verdict("unknown", "empty_repository")
     requires = evidence.classic.requires

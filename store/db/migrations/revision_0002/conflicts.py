@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 from alembic import op
 
-INT64 = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+from store.db.migrations.revision_0002.columns import INT64, flag
 
 
 def upgrade() -> None:
@@ -22,13 +22,13 @@ def upgrade() -> None:
         ("branches", "pushed_at"),
     ):
         op.add_column(table, sa.Column(time, sa.Double, nullable=False, server_default="0"))
-    for table, flag in (
+    for table, name in (
         ("pulls", "disputed"),
         ("pulls", "inherited"),
         ("pulls", "was_outrun"),
         ("branches", "is_head"),
     ):
-        op.add_column(table, sa.Column(flag, sa.Boolean, nullable=False, server_default=sa.false()))
+        op.add_column(table, flag(name))
     op.create_table(
         "claims",
         sa.Column("repository_id", INT64, primary_key=True, autoincrement=False),

@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 from alembic import op
 
-INT64 = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+from store.db.migrations.revision_0002.columns import INT64
 
 
 def upgrade() -> None:

@@ -6,17 +6,17 @@ from typing import Any
 import sqlalchemy as sa
 from alembic import op
 
-INT64 = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+from store.db.migrations.revision_0002.columns import INT64, flag
 
 
 def upgrade() -> None:
     names = _keep_rulesets_by_account()
-    op.add_column("ruleset_uses", _flag("requires_pull_request"))
+    op.add_column("ruleset_uses", flag("requires_pull_request"))
     for column in (
         sa.Column("rulesets", sa.Text, nullable=False, server_default="[]"),
         sa.Column("confirmed_at", sa.Double, nullable=False, server_default="0"),
         sa.Column("environments", sa.Text, nullable=False, server_default="{}"),
-        _flag("environments_unread"),
+        flag("environments_unread"),
         sa.Column("revision", INT64, nullable=False, server_default="0"),
         sa.Column("read_serial", INT64, nullable=False, server_default="0"),
         sa.Column("doubted_serial", INT64, nullable=False, server_default="0"),
@@ -27,10 +27,6 @@ def upgrade() -> None:
     _name_requiring_rulesets(names)
     for name in ("required_by", "bypass_checked_at", "environments_checked_at"):
         op.drop_column("protections", name)
-
-
-def _flag(name: str) -> sa.Column[bool]:
-    return sa.Column(name, sa.Boolean, nullable=False, server_default=sa.false())
 
 
 def _rows(query: str) -> list[Any]:

@@ -5,7 +5,7 @@ from typing import Any
 import sqlalchemy as sa
 from alembic import op
 
-INT64 = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+from store.db.migrations.revision_0002.columns import INT64, flag
 
 
 def upgrade() -> None:
@@ -42,9 +42,7 @@ def upgrade() -> None:
         sqlite_where=sa.text("priority >= 2"),
         postgresql_where=sa.text("priority >= 2"),
     )
-    op.add_column(
-        "runs", sa.Column("is_fanning_out", sa.Boolean, nullable=False, server_default=sa.false())
-    )
+    op.add_column("runs", flag("is_fanning_out"))
     op.add_column("jobs", sa.Column("complete_as_of", sa.Double))
     op.execute("UPDATE jobs SET complete_as_of = finished_at")
     op.add_column("jobs", sa.Column("run_id", sa.String))

@@ -5,7 +5,7 @@ from typing import Any
 import sqlalchemy as sa
 from alembic import op
 
-INT64 = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+from store.db.migrations.revision_0002.columns import INT64, flag
 
 
 def upgrade() -> None:
@@ -29,20 +29,20 @@ def upgrade() -> None:
 def _add_columns() -> None:
     columns: dict[str, list[sa.Column[Any]]] = {
         "app": [sa.Column("html_url", sa.String)],
-        "installations": [_flag("deletion_is_final"), _flag("is_listed")],
+        "installations": [flag("deletion_is_final"), flag("is_listed")],
         "repositories": [
-            _flag("archived"),
+            flag("archived"),
             sa.Column("owned_since", INT64, nullable=False, server_default="0"),
             sa.Column("former_owner_ids", sa.Text),
-            _flag("owner_in_doubt"),
+            flag("owner_in_doubt"),
         ],
         "ledger": [sa.Column("app_id", INT64)],
         "events": [
             sa.Column("actor_login", sa.String),
             sa.Column("actor_id", INT64),
-            _flag("initial"),
+            flag("initial"),
         ],
-        "factories": [_flag("switched_off")],
+        "factories": [flag("switched_off")],
         "keys": [sa.Column("expires_at", sa.Double), sa.Column("last_used_at", sa.Double)],
     }
     for table, added in columns.items():
@@ -52,10 +52,6 @@ def _add_columns() -> None:
     op.create_index("events_by_repository", "events", ["repository_id", "type", "id", "account_id"])
 
 
-def _flag(name: str) -> sa.Column[bool]:
-    return sa.Column(name, sa.Boolean, nullable=False, server_default=sa.false())
-
-
 def _rebuild_links() -> None:
     """A link to a repository gains the account that owns it; `_lapse_links` corrects that."""
     op.execute("CREATE TABLE old_links AS SELECT * FROM links")
@@ -63,13 +59,13 @@ def _rebuild_links() -> None:
     op.create_table(
         "links",
         sa.Column("factory", sa.String, nullable=False),
-        _flag("is_control_plane"),
+        flag("is_control_plane"),
         sa.Column("name_key", sa.String, nullable=False),
         sa.Column("name", sa.String, nullable=False),
         sa.Column("account_id", INT64),
         sa.Column("repository_id", INT64),
         sa.Column("waiting_serial", INT64),
-        _flag("lapsed"),
+        flag("lapsed"),
         sa.PrimaryKeyConstraint("factory", "is_control_plane", "name_key"),
         sqlite_with_rowid=False,
     )
