@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack
@@ -32,6 +33,12 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.skip(reason="runs under `make test-postgres`"))
         if item.get_closest_marker("sqlite") and POSTGRES:
             item.add_marker(pytest.mark.skip(reason="concerns SQLite only"))
+
+
+def pytest_collection_finish():
+    # As the command does. Walking all that was imported would add seconds to the suite.
+    gc.set_threshold(20_000)
+    gc.freeze()
 
 
 @pytest.fixture

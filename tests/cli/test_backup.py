@@ -6,11 +6,11 @@ import stat
 
 import pytest
 
-from fixtures.process import Deployment
 from store import backup
 from store.database import open_store
 from store.db.records import LAYOUTS
 from store.errors import Invalid
+from tests.support.forked import ForkedDeployment
 from tests.support.harness import eventually, serving
 
 
@@ -40,7 +40,7 @@ async def test_a_move_keeps_keys_triggers_the_feed_and_cursors(
         expected, since_cursor = await state(before), await tenant.events(cursor=cursor)
     assert stat.S_IMODE(file.stat().st_mode) == 0o600
 
-    restored = await Deployment(new, DATABASE_URL=database_url).run("restore", file)
+    restored = await ForkedDeployment(new, DATABASE_URL=database_url).run("restore", file)
     assert restored.code == 0, restored.err
 
     async with serving(new, github, database_url=database_url, settle_seconds=0) as after:

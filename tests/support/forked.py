@@ -14,7 +14,9 @@ from fixtures.process import Deployment, Result
 from hookstate.cli import main
 
 _processes = multiprocessing.get_context("forkserver")
-_processes.set_forkserver_preload(["hookstate.server.app", "alembic.command", __name__])
+_processes.set_forkserver_preload(
+    ["hookstate.server.app", "alembic.command", "hookstate.doctor.examination", __name__]
+)
 
 
 class ForkedDeployment(Deployment):
