@@ -8,6 +8,7 @@ import pytest
 import structlog
 
 from fixtures.github import GitHub
+from fixtures.postgres import create_database
 from fixtures.process import app_settings
 from store.database import open_store
 from tests.support.forked import ForkedDeployment
@@ -48,21 +49,34 @@ async def github():
 
 
 @pytest.fixture
-def database_url():
+def database_url(request):
+    """A service under test starts from a copy, which spares it the migrations."""
+    if POSTGRES and "start" in request.fixturenames:
+        return create_database(POSTGRES, f"TEMPLATE {request.getfixturevalue('empty_postgres')}")
     return new_database()
 
 
-@pytest.fixture(scope="session")
-def empty_sqlite(tmp_path_factory):
-    """A data folder to copy, which spares each test the migrations."""
-    folder = tmp_path_factory.mktemp("empty")
-
+def migrate(location):
     async def create():
-        async with open_store(folder / "hookstate.db"):
+        async with open_store(location):
             pass
 
     with ThreadPoolExecutor(1) as own_loop:
         own_loop.submit(asyncio.run, create()).result()
+
+
+@pytest.fixture(scope="session")
+def empty_postgres():
+    """The name of a database to copy."""
+    migrate(url := new_database())
+    return url.rpartition("/")[2]
+
+
+@pytest.fixture(scope="session")
+def empty_sqlite(tmp_path_factory):
+    """A data folder to copy."""
+    folder = tmp_path_factory.mktemp("empty")
+    migrate(folder / "hookstate.db")
     return folder
 
 
