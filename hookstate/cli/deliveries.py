@@ -7,6 +7,7 @@ lazy import msgspec
 
 from hookstate.cli.common import ID, Opened, json_option, with_store
 from hookstate.terminal import print_json, print_table
+from ingest.nesting import is_too_deep
 from store.vocabulary import DEFAULT_FACTORY
 lazy from ingest.replay import replay as apply_again
 lazy from store import deliveries as stored
@@ -45,7 +46,7 @@ async def list_deliveries(
 async def show(opened: Opened, id: str, as_json: bool) -> None:
     """Show one delivery with its payload."""
     delivery, body = await opened.store.read(stored.find, id)
-    payload = json.loads(body.decode(errors="replace"))
+    payload = _parsed(body.decode(errors="replace"))
     if as_json:
         print_json({"data": msgspec.to_builtins(delivery_view(delivery)) | {"payload": payload}})
     else:
@@ -69,6 +70,15 @@ async def replay(opened: Opened, ids: tuple[str, ...], failed: bool, as_json: bo
     _list(replayed, as_json)
     if any(delivery.error for delivery in replayed):
         raise click.exceptions.Exit(1)
+
+
+def _parsed(text: str) -> object:
+    """Left as text where indenting it would take hundreds of times the room."""
+    try:
+        payload = json.loads(text)
+    except RecursionError:
+        return text
+    return text if is_too_deep(payload) else payload
 
 
 def _list(found: list[Delivery], as_json: bool) -> None:

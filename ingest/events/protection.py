@@ -4,6 +4,7 @@ from operator import attrgetter
 from typing import Any
 
 from ingest.events.payload import Payload, RepositoryPayload
+from ingest.nesting import MOST_LEVELS, is_too_deep
 from ingest.shapes import Ref, Repository
 from store.facts import Fact
 from store.facts.protection import ProtectionRulesChanged, RulesetAnnounced, RulesetDetails
@@ -24,6 +25,11 @@ class Ruleset(Ref):
     rules: list[Rule] | None = None
     bypass_actors: list[dict[str, Any]] | None = None
     current_user_can_bypass: str | None = None
+
+    def __post_init__(self) -> None:
+        parts = self.conditions, self.bypass_actors, *(rule.parameters for rule in self.rules or ())
+        if any(map(is_too_deep, parts)):
+            raise ValueError(f"the ruleset is nested more than {MOST_LEVELS} levels deep")
 
     def details(self) -> RulesetDetails:
         settings = RulesetSettings(

@@ -389,3 +389,24 @@ async def test_an_sql_error_is_no_outage_and_is_shown_until_mended(receiver):
     assert "absent" in store.statement_error
     await store.read(query)
     assert store.statement_error is None
+
+
+@pytest.mark.parametrize("levels", [2_000, 15_000])
+async def test_a_deeply_nested_ruleset_is_kept_and_never_applied(receiver, github, levels):
+    with github.quietly():
+        github.app_permissions = github.app_permissions | {"administration": "read"}
+        repo = github.install("labs").add_repository("api")
+    repo.add_ruleset()
+    [created] = github.forget()
+    payload = created.payload
+    payload["repository_ruleset"]["conditions"] = {"ref_name": "nested"}
+    body = json.dumps(payload).replace('"nested"', "[" * levels + "]" * levels)
+
+    assert (await receiver.send(created.event, body.encode(), created.guid)).status == 202
+
+    assert "ruleset.created" not in await receiver.event_types()
+    shown = await receiver.cli("deliveries", "show", created.guid, "--json")
+    assert len(shown.out) < 2 * len(body)
+    delivery = json.loads(shown.out)["data"]
+    assert (delivery["status"], delivery["payload"]) == ("failed", body)
+    assert "nested more than 64 levels" in delivery["error"]
