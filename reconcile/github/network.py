@@ -21,14 +21,22 @@ _REPOSITORY_PATH = re.compile("/(repos|repositories)/.*")
 
 def open_session(api_url: str, proxy: URL | None, timeout: float) -> aiohttp.ClientSession:
     """Not with aiohttp's `trust_env`, which also sends GitHub the logins in ~/.netrc."""
-    # aiohttp's own context is made on import, whatever SSL_CERT_FILE has become since.
-    trust = ssl.create_default_context() if api_url.startswith("https:") else True
+    trust = _tls_context() if api_url.startswith("https:") else True
     return aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0, ssl=trust),
         timeout=aiohttp.ClientTimeout(total=timeout),
         cookie_jar=aiohttp.DummyCookieJar(),
         proxy=proxy,
     )
+
+
+def _tls_context() -> ssl.SSLContext:
+    """aiohttp's own is made on import, whatever SSL_CERT_FILE has become since."""
+    context = ssl.create_default_context()
+    # Python's strict mode refuses many a private CA that curl and git take, such as one with no
+    # key usage. The chain, the dates and the host are checked without it.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    return context
 
 
 def unreachable(error: aiohttp.ClientError | TimeoutError) -> Unreachable:

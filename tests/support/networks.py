@@ -10,6 +10,9 @@ import aiohttp
 import trustme
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
+from cryptography import x509
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.serialization import Encoding, load_pem_private_key
 from yarl import URL
 
 PASSED_BACK = ("Content-Type", "Date", "ETag", "Link", "Location")
@@ -87,10 +90,29 @@ async def _pipe(reader, writer):
     writer.close()
 
 
+def home_made_ca():
+    """With no key usage, as `openssl req -x509` makes one. RFC 5280 asks for it; curl does not."""
+    proper = trustme.CA()
+    key = load_pem_private_key(proper.private_key_pem.bytes(), None)
+    model = x509.load_pem_x509_certificate(proper.cert_pem.bytes())
+    certificate = x509.CertificateBuilder(
+        model.issuer,
+        model.subject,
+        key.public_key(),
+        model.serial_number,
+        model.not_valid_before_utc,
+        model.not_valid_after_utc,
+        [each for each in model.extensions if not isinstance(each.value, x509.KeyUsage)],
+    ).sign(key, SHA256())
+    return trustme.CA.from_pem(
+        certificate.public_bytes(Encoding.PEM), proper.private_key_pem.bytes()
+    )
+
+
 class PrivateCA:
     def __init__(self, folder):
         folder.mkdir(exist_ok=True)
-        self._ca, self.file = trustme.CA(), folder / "ca.pem"
+        self._ca, self.file = home_made_ca(), folder / "ca.pem"
         self._ca.cert_pem.write_to_path(self.file)
 
     def tls(self, host="127.0.0.1", **validity):
