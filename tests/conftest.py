@@ -1,6 +1,7 @@
 import asyncio
 import gc
 import shutil
+import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack
 
@@ -23,6 +24,11 @@ structlog.configure(
         ),
     ]
 )
+
+
+def pytest_configure():
+    # A shell's background job ignores Ctrl-C, and the commands under test would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.hookimpl(tryfirst=True)
