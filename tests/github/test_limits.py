@@ -87,7 +87,9 @@ async def test_a_spent_quota_holds_only_its_own_resource(connected, github, repo
 
 async def test_a_clock_that_jumps_a_day_and_comes_back(connected, github, repo):
     clock = github.machine_time = StillClock()
-    api = await connected(clock=clock, limits=MinuteLimits(factor=0.01, minute=2))
+    # Five calls fill a sweep's share by their number. In a short minute, their real time would.
+    limits = MinuteLimits(factor=0.01, minute=600)
+    api = await connected(clock=clock, limits=limits)
     quota = repo.installation.quota["core"]
     clock.advance(DAY)
     quota.renew_if_due()
@@ -105,13 +107,14 @@ async def test_a_clock_that_jumps_a_day_and_comes_back(connected, github, repo):
         assert wait.value.until == pytest.approx(clock() + seconds, abs=1)
         clock.advance(20)
 
+    clock.advance(limits.minute + limits.slot)
     assert await by_rest(api, repo, Priority.SWEEP)
     assert github.tokens[-1].minted_at < clock()
 
 
 async def test_replicas_share_the_minutes_requests(connected, github, repo):
     clock = StillClock()
-    limits = MinuteLimits(factor=0.1, minute=20)
+    limits = MinuteLimits(factor=0.1)
     replicas = [await connected(clock=clock, limits=limits) for _ in range(2)]
 
     async def calls_until_paced(priority):
@@ -127,7 +130,7 @@ async def test_replicas_share_the_minutes_requests(connected, github, repo):
     swept = await calls_until_paced(Priority.SWEEP)
     assert 45 <= swept <= 45 + len(replicas) * 3
     assert await by_rest(replicas[0], repo, Priority.VERIFY)
-    clock.advance(22)
+    clock.advance(64)
     assert await by_rest(replicas[1], repo, Priority.SWEEP)
 
 
