@@ -87,7 +87,7 @@ async def test_a_spent_quota_holds_only_its_own_resource(connected, github, repo
 
 async def test_a_clock_that_jumps_a_day_and_comes_back(connected, github, repo):
     clock = github.machine_time = StillClock()
-    # Five calls fill a sweep's share by their number. In a short minute, their real time would.
+    # Six calls fill the share of `verify` by number. In a short minute, their real time would.
     limits = MinuteLimits(factor=0.01, minute=600)
     api = await connected(clock=clock, limits=limits)
     quota = repo.installation.quota["core"]
@@ -108,6 +108,7 @@ async def test_a_clock_that_jumps_a_day_and_comes_back(connected, github, repo):
         clock.advance(20)
 
     clock.advance(limits.minute + limits.slot)
+    assert await by_rest(api, repo)
     assert await by_rest(api, repo, Priority.SWEEP)
     assert github.tokens[-1].minted_at < clock()
 

@@ -170,7 +170,6 @@ async def test_a_body_that_never_ends_is_given_up(served):
 
 
 @pytest.mark.soak
-@pytest.mark.timeout(120)
 async def test_headers_that_never_end_are_given_up(served):
     async with served.stalled(1, head(1000)[:50]) as [reader]:
         await asyncio.wait_for(reader.read(), 90)

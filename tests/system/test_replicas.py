@@ -264,7 +264,6 @@ def stir(chance, pulls):
         pull.close()
 
 
-@pytest.mark.timeout(180)
 async def test_three_replicas_converge_through_kills_and_a_restart(tmp_path, github, repo, cluster):
     chance, feed, is_over = random.Random(1), FeedReplica(), asyncio.Event()
     repos = repo, github.install("labs").add_repository("api")
