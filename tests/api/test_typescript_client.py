@@ -30,7 +30,8 @@ def test_it_compiles_against_a_generated_client(tmp_path):
         "npm install --no-package-lock --no-audit --no-fund --ignore-scripts",
         "node_modules/.bin/openapi-typescript openapi.json --output hookstate.d.ts",
         # The generator needs TypeScript 5, so the latest is installed under another name.
-        "node node_modules/typescript-latest/bin/tsc --noEmit --strict gateway.ts",
+        "node node_modules/typescript-latest/bin/tsc "
+        "--strict --noEmit --module nodenext --target es2022 gateway.ts",
     ):
         result = subprocess.run(command.split(), cwd=tmp_path, capture_output=True, text=True)
         assert result.returncode == 0, result.stdout + result.stderr
