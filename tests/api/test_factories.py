@@ -6,6 +6,7 @@ import time
 import pytest
 
 from store.tables.tenants import Key
+from tests.support.clock import MovableClock
 
 
 async def names(gateway, **params):
@@ -210,11 +211,11 @@ async def test_a_control_plane_is_named_and_not_seen(both, github, repo):
 
 
 async def test_a_rate_limit_met_while_the_clock_was_ahead_ends(start, repo):
-    ahead = 0
-    hookstate = await start(rate_limit=1, clock=lambda: time.time() + ahead)
-    ahead = 86_400
+    clock = MovableClock()
+    hookstate = await start(rate_limit=1, clock=clock)
+    clock.skipped = 86_400
     assert (await hookstate.post("/v1/reconcile-runs", {"job": "pulls"})).status == 202
-    ahead = 0
+    clock.skipped = 0
     answers = [await hookstate.post("/v1/reconcile-runs", {"job": "pulls"}) for _ in range(2)]
     assert [answer.status for answer in answers] == [202, 429]
     assert int(answers[1].headers["Retry-After"]) <= 60

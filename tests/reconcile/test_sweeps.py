@@ -1,7 +1,5 @@
 """Sweeps: the first ones, large ones, and those that wait for quota."""
 
-import time
-
 import pytest
 import sqlalchemy as sa
 
@@ -11,6 +9,7 @@ from store.queries import operations, repositories
 from store.queue import fan_out, runs, sweeps
 from store.queue.kinds import KINDS
 from store.tables.queue import FanOut, Run, RunItem, Work
+from tests.support.clock import MovableClock
 from tests.support.harness import eventually, serving
 
 MANY = 2 * fan_out.PAGE_SIZE + 10
@@ -144,8 +143,8 @@ async def test_a_run_for_one_repository_rereads_the_app(hookstate, github, repo)
 
 
 async def test_a_short_limit_pauses_a_sweep_and_leaves_its_order(start, github):
-    acme, ahead = install(github, "acme", 6 * KINDS["pulls"].batch), 0
-    hookstate = await start(clock=lambda: time.time() + ahead, github_limit_factor=1000)
+    acme, clock = install(github, "acme", 6 * KINDS["pulls"].batch), MovableClock()
+    hookstate = await start(clock=clock, github_limit_factor=1000)
     limit = github.fail(faults.secondary_limit(retry_after=90), "/graphql", times=3)
     run = await hookstate.store.write(runs.start, "pulls")
 
@@ -162,6 +161,6 @@ async def test_a_short_limit_pauses_a_sweep_and_leaves_its_order(start, github):
     queue = await eventually(is_paused)
     assert {work.due_at for work in queue} == {run.created_at}
     limit.clear()
-    ahead = 91
+    clock.skipped = 91
     await eventually(has_finished)
     assert (await stored()).done == len(acme.repositories)
