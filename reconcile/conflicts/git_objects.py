@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import zlib
 from collections import UserDict
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cache
 from itertools import batched
 from typing import Any
@@ -167,14 +167,14 @@ class GitObjects:
         return found, [oid for oid in known if oid not in found]
 
     async def _fetch[T](
-        self, fields: str, shape: type[T], oids: list[str], most: int
+        self, fields: str, shape: type[T], oids: Sequence[str], most: int
     ) -> dict[str, T]:
         found: dict[str, T] = {}
         for batch in batched(oids, most, strict=False):
-            found |= await self._query(fields, shape, list(batch))
+            found |= await self._query(fields, shape, batch)
         return found
 
-    async def _query[T](self, fields: str, shape: type[T], oids: list[str]) -> dict[str, T]:
+    async def _query[T](self, fields: str, shape: type[T], oids: Sequence[str]) -> dict[str, T]:
         """In one query, or in halves where GitHub finds that too heavy."""
         aliases = {f"o{n}": oid for n, oid in enumerate(oids)}
         try:
